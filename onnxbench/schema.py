@@ -1,0 +1,133 @@
+"""The tidy frame: its columns, its units, and which direction is better."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from onnxbench.errors import OnnxBenchError
+
+Array = NDArray[Any]
+
+TEXT = "category"
+TIMESTAMP = "datetime64[us, UTC]"
+# name: (dtype, the value where none is given). Narrow types keep a row under 50 bytes.
+COLUMNS: dict[str, tuple[str, Any]] = {
+    "run": (TEXT, "run"),
+    "variant": (TEXT, ""),
+    "key": (TEXT, "model"),
+    "group": (TEXT, ""),
+    "metric": (TEXT, "time"),
+    "value": ("float64", np.nan),
+    "unit": (TEXT, ""),
+    "better": (TEXT, ""),
+    "sample": ("int32", 0),
+    "count": ("int32", 1),
+    "spread": ("float32", np.nan),
+    "independent": ("bool", True),
+    "status": (TEXT, "ok"),
+    "note": (TEXT, ""),
+    "source": (TEXT, ""),
+    "env": (TEXT, "{}"),
+    "timestamp": (TIMESTAMP, pd.NaT),
+}
+IDENTITY = ["run", "variant", "key", "metric", "sample"]
+STATUSES = ("ok", "failed", "skipped")
+
+# The times that a case is judged on by default.
+MAIN_TIMES = ("time", "ttft", "ttfn")
+# Parts of a time. They explain a change but come and go with fusion, so they never gate.
+PART_TIMES = ("op_time", "node_time", "layer_time")
+# Errors that are worse once they have grown by a factor, above a floor.
+ERRORS = (
+    *("max_abs_error", "mean_abs_error", "rmse"),
+    *("diff1", "diff2", "diff3", "diff3_2", "diff_kl"),
+)
+# Accuracy figures that gate only through limits.
+LIMITED_ACCURACY = (
+    *("max_rel_error", "cosine", "sqnr_db", "accuracy"),
+    *("elements_above_0_1", "elements_above_0_01", "elements_outside_tolerance"),
+)
+ACCURACY = (*ERRORS, *LIMITED_ACCURACY, "matching_tokens", "nonfinite_mismatches")
+
+# metric: (unit, better), for the metrics that onnxbench names itself.
+METRICS: dict[str, tuple[str, str]] = {
+    **dict.fromkeys((*MAIN_TIMES, *PART_TIMES), ("s", "lower")),
+    **dict.fromkeys(("cpu_time", "host_time", "load_time"), ("s", "lower")),
+    **dict.fromkeys(("time_p50", "time_p90", "time_p95", "time_p99"), ("s", "lower")),
+    **dict.fromkeys(("model_size", "workspace_size", "peak_memory"), ("B", "lower")),
+    **dict.fromkeys(ACCURACY, ("", "lower")),
+    **dict.fromkeys(("cosine", "sqnr_db", "accuracy", "matching_tokens"), ("", "higher")),
+    "throughput": ("1/s", "higher"),
+}
+
+
+def base_metric(metric: str) -> str:
+    """Drop the output from a per-output metric: `rmse:logits` follows the rules of `rmse`."""
+    return metric.partition(":")[0]
+
+
+def meaning(metric: str) -> tuple[str, str]:
+    """The unit and direction of one of onnxbench's own metrics. Any other is information."""
+    return METRICS.get(base_metric(metric), ("", ""))
+
+
+def categorical(codes: Array, labels: Iterable[str]) -> pd.Categorical:
+    """A text column from codes into distinct labels."""
+    categories = labels if isinstance(labels, pd.Index) else pd.Index(list(labels), dtype="str")
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(categories), validate=False)
+
+
+def as_text(values: Any, default: str = "") -> pd.Categorical:
+    """A text column without nulls. Categories keep their order, or that of first appearance."""
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        column = pd.Categorical(values)
+        codes, labels = column.codes, column.categories
+        if labels.dtype == "str" and (not len(codes) or codes.min() >= 0):
+            return column.as_unordered() if column.ordered else column
+    else:
+        codes, labels = pd.factorize(pd.Series(values, copy=False))
+    # Code -1 takes the last name, which is the default.
+    names = [*map(str, labels), *([default] if (codes < 0).any() else [])]
+    merged, distinct = pd.factorize(pd.Index(names, dtype="str"))
+    return categorical(merged[codes], distinct)
+
+
+def tidy(data: pd.DataFrame | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Give rows the columns and types of the tidy frame, keeping any columns of the caller's.
+
+    Absent columns and nulls take their defaults; `unit` and `better` follow from the metric.
+    """
+    frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(list(data))
+    frame = frame.reset_index(drop=True)
+    columns: dict[str, Any] = {}
+    for name, (dtype, default) in COLUMNS.items():
+        try:
+            columns[name] = _column(frame.get(name), dtype, default, len(frame))
+        except (TypeError, ValueError) as error:
+            raise OnnxBenchError(f"column {name!r} must be {dtype}: {error}") from error
+    metric = columns["metric"]
+    for position, name in enumerate(("unit", "better")):
+        if name not in frame or frame[name].hasnans:
+            implied = np.array([meaning(m)[position] for m in metric.categories], dtype=object)
+            filled = pd.Series(implied[metric.codes], dtype=object)
+            given = frame[name].astype(object) if name in frame else filled
+            columns[name] = as_text(given.where(given.notna(), filled))
+    extra = {name: frame[name] for name in frame.columns if name not in COLUMNS}
+    return pd.DataFrame({**columns, **extra}, copy=False)
+
+
+def _column(given: "pd.Series[Any] | None", dtype: str, default: Any, length: int) -> Any:
+    if dtype == TEXT:
+        if given is None:
+            return categorical(np.zeros(length, np.int8), [default])
+        return as_text(given, default)
+    if given is None:
+        return pd.Series(default, index=pd.RangeIndex(length), dtype=dtype)
+    if given.dtype == dtype:
+        return given
+    if dtype == TIMESTAMP:
+        return pd.to_datetime(given, utc=True, format="ISO8601").dt.as_unit("us")
+    return given.where(given.notna(), default).astype(np.dtype(dtype))
