@@ -1,0 +1,77 @@
+"""Facts about a model's files: the graph without its weights, their size and their hash."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import onnx
+
+from onnxbench.errors import OnnxBenchError
+
+
+class Outline:
+    """What a session does not tell about its model: its files, and which ranks it declares."""
+
+    def __init__(self, source: Path | bytes) -> None:
+        proto = read_graph(source)
+        declared = (*proto.graph.input, *proto.graph.output)
+        self.ranked = {v.name for v in declared if v.type.tensor_type.HasField("shape")}
+        self.files = model_files(source, proto) if isinstance(source, Path) else []
+        self._seen = {path: _stamp(path) for path in self.files}
+
+    def check_unchanged(self) -> None:
+        """Refuse if loading the files again would give another model."""
+        for path, stamp in self._seen.items():
+            if _stamp(path) != stamp:
+                raise OnnxBenchError(
+                    f"{path} has changed since it was loaded; keep each version in its own file"
+                )
+
+
+def read_graph(source: Path | bytes) -> onnx.ModelProto:
+    """The model, with external weights left on disk. Empty for onnxruntime's own .ort format."""
+    content = source.read_bytes() if isinstance(source, Path) else source
+    return onnx.ModelProto() if content[4:8] == b"ORTM" else onnx.load_model_from_string(content)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    """The bodies of an If, Loop or Scan."""
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def model_files(path: Path, model: onnx.ModelProto) -> list[Path]:
+    """The model's file, then the files of its external weights."""
+    locations = {
+        entry.value
+        for tensor in _tensors(model.graph)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL
+        for entry in tensor.external_data
+        if entry.key == "location"
+    }
+    return [path, *(path.parent / location for location in sorted(locations))]
+
+
+def size_and_hash(files: Iterable[Path]) -> tuple[int, str]:
+    """The total size, and the SHA-256 of the files one after another."""
+    size, digest = 0, hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                size += len(chunk)
+                digest.update(chunk)
+    return size, digest.hexdigest()
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        for body in subgraphs(node):
+            yield from _tensors(body)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
