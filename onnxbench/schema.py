@@ -39,7 +39,7 @@ STATUSES = ("ok", "failed", "skipped")
 # The times that a case is judged on by default.
 MAIN_TIMES = ("time", "ttft", "ttfn")
 # Parts of a time. They explain a change but come and go with fusion, so they never gate.
-PART_TIMES = ("op_time", "node_time", "layer_time")
+PART_TIMES = ("op_time", "node_time")
 # Errors that are worse once they have grown by a factor, above a floor.
 ERRORS = (
     *("max_abs_error", "mean_abs_error", "rmse"),
@@ -61,6 +61,24 @@ METRICS: dict[str, tuple[str, str]] = {
     **dict.fromkeys(ACCURACY, ("", "lower")),
     **dict.fromkeys(("cosine", "sqnr_db", "accuracy", "matching_tokens"), ("", "higher")),
     "throughput": ("1/s", "higher"),
+}
+
+
+# spelling: (base unit, how many of those it is)
+UNITS: dict[str, tuple[str, float]] = {
+    spelling: (unit, scale)
+    for unit, scale, spellings in (
+        ("s", 1e-9, "ns nsec nanos nanosecond nanoseconds"),
+        ("s", 1e-6, "us \u00b5s \u03bcs usec usecs micros microsecond microseconds"),
+        ("s", 1e-3, "ms msec msecs millis millisecond milliseconds"),
+        ("s", 1.0, "s sec secs second seconds"),
+        ("s", 60.0, "mins minutes"),
+        ("B", 1.0, "b byte bytes"),
+        *(("B", 1000.0**power, f"{prefix}b") for power, prefix in enumerate("kmgt", 1)),
+        *(("B", 1024.0**power, f"{prefix}ib") for power, prefix in enumerate("kmgt", 1)),
+        ("1/s", 1.0, "1/s qps fps ips tps rps"),
+    )
+    for spelling in spellings.split()
 }
 
 
@@ -117,6 +135,22 @@ def tidy(data: pd.DataFrame | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
             columns[name] = as_text(given.where(given.notna(), filled))
     extra = {name: frame[name] for name in frame.columns if name not in COLUMNS}
     return pd.DataFrame({**columns, **extra}, copy=False)
+
+
+def checked(df: pd.DataFrame) -> pd.DataFrame:
+    """A user's frame, filtered, concatenated or built by hand, as a sound tidy frame."""
+    if not isinstance(df, pd.DataFrame):
+        raise OnnxBenchError(f"expected a frame from load or measure, not {type(df).__name__}.")
+    if "verdict" in df and "sample" not in df:
+        raise OnnxBenchError("this is a comparison. Give the frame from load or measure instead.")
+    if absent := [name for name in ("key", "metric", "value") if name not in df]:
+        raise OnnxBenchError(f"the frame has no {absent[0]!r} column. Pass it through load first.")
+    frame = tidy(df)
+    for name, allowed in (("status", STATUSES), ("better", ("lower", "higher", ""))):
+        for word in set(frame[name].cat.categories) - set(allowed):
+            if (frame[name] == word).any():
+                raise OnnxBenchError(f"column {name!r} holds {word!r}, but takes only {allowed}.")
+    return frame
 
 
 def _column(given: "pd.Series[Any] | None", dtype: str, default: Any, length: int) -> Any:

@@ -1,0 +1,1 @@
+"""From tidy frames to verdicts: summaries, comparisons, roll-ups, the gate and history."""

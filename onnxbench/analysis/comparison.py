@@ -1,0 +1,55 @@
+"""A comparison as other functions take it: checked, and judged again with another threshold."""
+
+import numpy as np
+import pandas as pd
+
+from onnxbench.analysis.verdicts import VERDICTS, by_threshold
+from onnxbench.errors import OnnxBenchError
+from onnxbench.schema import Array, as_text, categorical
+
+
+def with_threshold(cmp: pd.DataFrame, threshold: Array | float) -> pd.DataFrame:
+    """The comparison as it would be with another threshold, for all rows or for each."""
+    applies = cmp["threshold"].notna().to_numpy()
+    again = by_threshold(cmp["speedup"].to_numpy(), cmp["beyond_noise"].to_numpy(), threshold)
+    verdict = np.where(applies, again, verdict_codes(cmp))
+    return cmp.assign(
+        verdict=categorical(verdict, VERDICTS), threshold=np.where(applies, threshold, np.nan)
+    )
+
+
+def is_comparison(frame: object) -> bool:
+    return isinstance(frame, pd.DataFrame) and "verdict" in frame and "sample" not in frame
+
+
+def checked_comparison(cmp: pd.DataFrame) -> pd.DataFrame:
+    """A comparison that the user may have filtered or concatenated, with its own types again."""
+    if not is_comparison(cmp):
+        raise OnnxBenchError("expected a comparison. Pass the frame through compare first.")
+    texts = ("run", "variant", "key", "group", "metric", "unit", "better", "note", "by", "against")
+    numbers = ("baseline", "value", "speedup", "speedup_low", "speedup_high", "judged", "threshold")
+    if absent := [name for name in (*texts, *numbers, "weight", "beyond_noise") if name not in cmp]:
+        raise OnnxBenchError(f"the comparison has lost its columns {absent}. Keep them.")
+    verdict = categorical(verdict_codes(cmp), VERDICTS)
+    return cmp.assign(verdict=verdict, **{name: as_text(cmp[name]) for name in texts})
+
+
+def verdict_codes(cmp: pd.DataFrame) -> Array:
+    given = as_text(cmp["verdict"])
+    known = pd.Index(VERDICTS).get_indexer(given.categories)[given.codes]
+    if (known < 0).any():
+        raise OnnxBenchError(
+            f"{given[int(known.argmin())]!r} is not one of the verdicts {VERDICTS}."
+        )
+    return np.asarray(known, "int8")
+
+
+def check_threshold(threshold: object) -> None:
+    if (
+        isinstance(threshold, bool)
+        or not isinstance(threshold, int | float)
+        or not 0 <= threshold < 5
+    ):
+        raise OnnxBenchError(
+            f"threshold must be a fraction, such as 0.05 for 5%, not {threshold!r}."
+        )

@@ -1,0 +1,62 @@
+"""`efficiency`: how close each case comes to the hardware's limits, and where the time goes."""
+
+import numpy as np
+import pandas as pd
+
+from onnxbench.analysis.series import SERIES, case_weights, described, estimate
+from onnxbench.errors import OnnxBenchError
+from onnxbench.schema import checked
+
+THEORY = ["theory_ops", "theory_ios", "compute_force", "io_bandwidth"]
+GRADES = ["poor", "unqualified", "qualified", "good"]
+
+
+def efficiency(
+    df: pd.DataFrame, good: float = 0.6, qualified: float = 0.3, unqualified: float = 0.02
+) -> pd.DataFrame:
+    """A row per timed case: what bounds it, how near it comes to that bound, and its share of time.
+
+    It needs the metrics `theory_ops`, `theory_ios`, `compute_force` and `io_bandwidth`, as mlu-ops
+    records them. A case is `io`-bound when bytes / bandwidth exceeds operations / peak, else
+    `compute`-bound. The arguments are the efficiencies above which it gets each grade; below them
+    all it is `poor`.
+
+    Returns
+    -------
+    time, bound, efficiency, grade
+        The last three are empty for a case without the four figures.
+    intensity, ops_per_second
+        Operations per byte, and the rate reached: the axes of a roofline.
+    share, group_share
+        The case's and its operator's part of the run's time, weighted by `repeat_num`.
+    """
+    if not good > qualified > unqualified >= 0:
+        raise OnnxBenchError("the thresholds must fall: good > qualified > unqualified >= 0.")
+    frame = checked(df)
+    found = estimate(frame)
+    series = pd.DataFrame(described(frame, found.row, (*SERIES, "group")))
+    series = series.assign(value=found.value, weight=case_weights(frame, found.row))
+    series = series.set_index(["run", "variant", "key"])
+    timed = series[(series["metric"] == "time") & (series["value"] > 0)]
+    table = timed[["group"]].assign(time=timed["value"])
+    for name in THEORY:
+        table[name] = series.loc[series["metric"] == name, "value"].reindex(table.index)
+    io = table["theory_ios"] / table["io_bandwidth"].where(table["io_bandwidth"] > 0)
+    compute = table["theory_ops"] / table["compute_force"].where(table["compute_force"] > 0)
+    known = io.notna() & compute.notna()
+    if not known.any():
+        raise OnnxBenchError(
+            f"efficiency needs `time` and {', '.join(THEORY)}; no case has them all."
+        )
+    table["bound"] = pd.Categorical(np.select([~known, io > compute], ["", "io"], "compute"))
+    table["efficiency"] = np.maximum(io, compute) / table["time"]
+    grade = np.searchsorted([unqualified, qualified, good], table["efficiency"])
+    table["grade"] = pd.Categorical(np.where(known, np.array(GRADES)[grade], ""), ["", *GRADES])
+    table["intensity"] = table["theory_ops"] / table["theory_ios"].where(table["theory_ios"] > 0)
+    table["ops_per_second"] = table["theory_ops"] / table["time"]
+    table["share"] = table["time"] * timed["weight"]
+    table = table.reset_index()
+    table["share"] /= table.groupby(["run", "variant"], observed=True)["share"].transform("sum")
+    by_group = table.groupby(["run", "variant", "group"], observed=True)["share"]
+    table["group_share"] = by_group.transform("sum")
+    return table[[*(name for name in table.columns if name not in THEORY), *THEORY]]

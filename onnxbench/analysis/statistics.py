@@ -1,0 +1,96 @@
+"""Estimates and tests on log values, for all cases at once. docs/statistics.md has the method."""
+
+import numpy as np
+from scipy import special
+
+from onnxbench.schema import Array
+
+FALSE_DISCOVERY_RATE = 0.025
+CONFIDENCE = 0.95
+MIN_CASES_TO_SHARE_VARIANCE = 10
+_MAX_PRIOR_DF = 200.0
+_NORMAL_DF = 1000  # from here on Student's t is the normal distribution, which is far quicker
+_GROSS_OUTLIER = np.log(1.25)
+
+
+def trimmed_means(logs: Array, usual_range: Array) -> tuple[Array, Array, Array]:
+    """For sorted rows of equal length: the 20% trimmed mean, its variance (Yuen), and its df.
+
+    Three or four samples are too few to trim, so one is left out only if it is far off the rest,
+    and far beyond the `usual_range` of samples in the suite.
+    """
+    n = logs.shape[1]
+    cut = n // 5
+    kept = n - 2 * cut
+    winsorized = logs.clip(logs[:, [cut]], logs[:, [n - 1 - cut]])
+    mean = logs[:, cut : n - cut].mean(axis=1)
+    variance = winsorized.var(axis=1) * n / (kept * (kept - 1))
+    df = np.full(len(logs), kept - 1.0)
+    if n in (3, 4):
+        for rest, gap in ((logs[:, :-1], np.diff(logs)[:, -1]), (logs[:, 1:], np.diff(logs)[:, 0])):
+            far = (gap > _GROSS_OUTLIER) & (gap > 5 * np.maximum(np.ptp(rest, axis=1), usual_range))
+            mean[far], df[far] = rest[far].mean(axis=1), n - 2
+            variance[far] = rest[far].var(axis=1, ddof=1) / (n - 1)
+    return mean, variance, df
+
+
+def share_variance(variance: Array, df: Array) -> tuple[Array, Array]:
+    """Shrink each case's variance towards the suite's, as far as the cases are alike.
+
+    Empirical Bayes, with the prior fitted by the moments of the log variances (Smyth, 2004).
+    """
+    usable = variance > 1e-18
+    if usable.sum() < MIN_CASES_TO_SHARE_VARIANCE:
+        return variance, df
+    halves, which = np.unique(df[usable] / 2, return_inverse=True)
+    logs = np.log(variance[usable]) - (special.digamma(halves) - np.log(halves))[which]
+    excess = logs.var(ddof=1) - special.polygamma(1, halves)[which].mean()
+    # Invert the trigamma function on a grid; with no excess, the cases all have one variance.
+    grid = np.geomspace(min(_MAX_PRIOR_DF, df[usable].sum() / 4), 0.1, 64)
+    prior_df = np.exp(np.interp(excess, special.polygamma(1, grid / 2), np.log(grid)))
+    prior = np.exp(logs.mean() + special.digamma(prior_df / 2) - np.log(prior_df / 2))
+    # A case far noisier than the prior allows is not like the others, and keeps its own variance.
+    distinct, which = np.unique(df, return_inverse=True)
+    alike = variance <= prior * special.fdtri(distinct, prior_df, 0.999)[which]
+    shrunk = (prior_df * prior + df * variance) / (prior_df + df)
+    return np.where(alike, shrunk, variance), np.where(alike, df + prior_df, df)
+
+
+def scatter(values: Array) -> float:
+    """The standard deviation of the bulk of the values, whatever a minority of them does."""
+    centre = np.median(values)
+    deviation = 1.4826 * np.median(np.abs(values - centre))
+    for _ in range(2):
+        bulk = values[np.abs(values - centre) <= 3 * deviation]
+        if len(bulk) < 2:
+            break
+        centre, deviation = bulk.mean(), bulk.std(ddof=1) / 0.9866  # a normal cut at 3 sigma
+    return float(deviation)
+
+
+def p_values(difference: Array, error: Array, df: Array) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = -np.abs(np.where(difference == 0, 0, difference / error))
+    p = special.ndtr(t)
+    few = df < _NORMAL_DF
+    p[few] = special.stdtr(df[few], t[few])
+    return np.asarray(2 * p)
+
+
+def quantile(df: Array, tail: float = (1 - CONFIDENCE) / 2) -> Array:
+    """How many standard errors leave `tail` in one tail."""
+    t = np.full(len(df), -special.ndtri(tail))
+    few = df < _NORMAL_DF
+    distinct, which = np.unique(df[few].round(1), return_inverse=True)
+    t[few] = -special.stdtrit(distinct, tail)[which]
+    return t
+
+
+def discoveries(p: Array) -> Array:
+    """Benjamini-Hochberg, with Storey's estimate of the share of cases that did not change."""
+    unchanged = min(1.0, (1 + (p > 0.5).sum()) / (0.5 * len(p)))
+    # However many cases changed, none counts whose own interval includes no change.
+    ranked = np.sort(p[p <= 1 - CONFIDENCE])
+    bound = FALSE_DISCOVERY_RATE / unchanged * np.arange(1, len(ranked) + 1) / len(p)
+    passing = ranked[ranked <= bound]
+    return p <= (passing[-1] if len(passing) else -1)

@@ -1,0 +1,204 @@
+"""The verdict on each pair, and which pairs a case is judged on."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onnxbench.analysis.noise import weigh
+from onnxbench.analysis.pairing import Pairs, present
+from onnxbench.analysis.series import any_in, codes, is_metric, labels, where
+from onnxbench.schema import ERRORS, LIMITED_ACCURACY, MAIN_TIMES, PART_TIMES, Array
+
+VERDICTS = (
+    "failed",
+    "missing",
+    "worse",
+    "unsure",
+    "better",
+    "fixed",
+    "added",
+    "same",
+)  # gravest first
+FAILED, MISSING, WORSE, UNSURE, BETTER, FIXED, ADDED, SAME = range(len(VERDICTS))
+EVIDENCE = ("", "single", "summary", "samples", "exact")
+ERROR_GROWTH, ERROR_FLOOR = 2.0, 1e-3
+_ALWAYS_JUDGED = (*ERRORS, "matching_tokens", "nonfinite_mismatches")
+
+
+@dataclass
+class Rules:
+    threshold: float
+    error_growth: float
+    error_floor: float
+    metrics: Collection[str] | None
+
+
+class Remarks:
+    """A sentence per pair, kept as positions in a short list."""
+
+    def __init__(self, length: int) -> None:
+        self.texts, self.codes = [""], np.zeros(length, "int32")
+
+    def set(self, chosen: Array, texts: list[str], which: Array | int = 0) -> None:
+        self.codes[chosen] = len(self.texts) + which
+        self.texts += texts
+
+
+def by_threshold(speedup: Array, real: Array, threshold: Array | float) -> Array:
+    """The one rule for a ratio. It is the same in both directions, so swapping sides swaps it."""
+    beyond = np.abs(np.log(speedup)) > np.log1p(threshold) + 1e-12
+    return np.select([~beyond, ~real, speedup > 1], [SAME, UNSURE, BETTER], WORSE).astype("int8")
+
+
+def judge(
+    frame: pd.DataFrame, pairs: Pairs, rules: Rules, within: str
+) -> tuple[dict[str, Any], Remarks]:
+    """The columns of a comparison that come from the numbers."""
+    old, new, row = pairs.old, pairs.new, pairs.row
+    remarks = Remarks(len(row))
+    sign = np.where(where(frame, "better", lambda better: better == "higher")[row], 1, -1)
+    measured = ~(
+        np.isnan(old.value) | np.isnan(new.value) | old.failed | new.failed | pairs.ambiguous
+    )
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        change = np.where(measured & (old.value != 0), new.value / old.value - 1, np.nan)
+        speedup = np.where(sign > 0, new.value / old.value, old.value / new.value)
+        gain = np.where(new.value == old.value, 0, np.sign(new.value - old.value) * sign)
+    ratio = measured & (old.value > 0) & (new.value > 0) & np.isfinite(speedup) & (speedup > 0)
+    speedup[~ratio] = np.nan
+    exact = old.exact | new.exact
+    margin, real = _noise(frame, pairs, ratio & ~exact, within, remarks)
+
+    verdict = np.where(ratio, by_threshold(speedup, real, rules.threshold), _by_sign(gain))
+    stopped = measured & ~exact & (new.value == 0) & (gain > 0)
+    tick = _ticks(frame, old.row, new.row)
+    with np.errstate(invalid="ignore"):
+        one_tick = measured & (tick > 0) & (np.abs(new.value - old.value) <= tick * (1 + 1e-6))
+    verdict[stopped & (tick == 0)] = UNSURE
+    remarks.set(stopped & (tick == 0), ["a time of zero was not measured: time more work"])
+    remarks.set(one_tick & (verdict != SAME), ["within one tick of the clock"])
+    verdict[one_tick] = SAME
+    is_error, tokens = is_metric(frame, ERRORS)[row], is_metric(frame, ["matching_tokens"])[row]
+    verdict[tokens] = _by_sign(gain[tokens])
+    verdict[is_error] = _by_error_rule(old.value[is_error], new.value[is_error], rules)
+    _advise(remarks, ratio & (verdict == UNSURE), speedup, margin, pairs)
+    verdict = _by_presence(pairs, verdict, remarks)
+
+    evidence = np.minimum(
+        *(np.select([s.rows > 1, s.variance >= 0], [3, 2], 1) for s in (old, new))
+    )
+    evidence = np.where(old.df + new.df > 0, np.maximum(old.rows > 1, new.rows > 1) + 2, evidence)
+    with np.errstate(over="ignore"):
+        low, high = speedup * np.exp(-margin), speedup * np.exp(margin)
+    return {
+        "baseline": old.value,
+        "value": new.value,
+        "change": change,
+        "speedup": speedup,
+        "speedup_low": low,
+        "speedup_high": high,
+        "verdict": verdict,
+        "evidence": np.select([~measured, exact], [0, 4], evidence).astype("int8"),
+        "judged": _judged(frame, pairs, verdict, rules.metrics),
+        "beyond_noise": real & ratio,
+        "threshold": np.where(ratio & ~(is_error | tokens | one_tick), rules.threshold, np.nan),
+    }, remarks
+
+
+def judged_by_default(frame: pd.DataFrame, row: Array, case: Array) -> Array:
+    """One slowdown is one regression: a case with a main time is not judged on what follows it."""
+    is_time = is_metric(frame, MAIN_TIMES)[row]
+    others = ~is_metric(frame, (*PART_TIMES, *LIMITED_ACCURACY))[row]
+    return np.asarray(
+        is_time | is_metric(frame, _ALWAYS_JUDGED)[row] | (others & ~any_in(case, is_time))
+    )
+
+
+def _judged(
+    frame: pd.DataFrame, pairs: Pairs, verdict: Array, asked: Collection[str] | None
+) -> Array:
+    row, case = pairs.row, pairs.case
+    if asked:
+        chosen = (where(frame, "metric", asked.__contains__) | is_metric(frame, _ALWAYS_JUDGED))[
+            row
+        ]
+    else:
+        chosen = judged_by_default(frame, row, case)
+    # A failure, or the loss of a whole case, counts whichever metric shows it.
+    chosen |= (verdict == FAILED) & ~any_in(case, chosen & (verdict == FAILED))
+    lost = (verdict == MISSING) & ~is_metric(frame, PART_TIMES)[row]
+    return np.asarray(chosen | (lost & ~any_in(case, chosen)))
+
+
+def env_field(frame: pd.DataFrame, name: str) -> Array:
+    """A numeric field of each distinct `env`, or NaN."""
+    texts = labels(frame, "env")
+    values = (json.loads(text).get(name) if f'"{name}"' in text else None for text in texts)
+    return np.array([v if isinstance(v, int | float) else np.nan for v in values], float)
+
+
+def _ticks(frame: pd.DataFrame, old_row: Array, new_row: Array) -> Array:
+    tick = np.nan_to_num(env_field(frame, "clock_tick"))
+    if not tick.any():
+        return np.zeros(len(new_row))
+    of_row = tick[codes(frame, "env")] * is_metric(frame, ("time", *PART_TIMES))
+    return np.asarray(np.maximum(of_row[old_row], of_row[new_row]))
+
+
+def _noise(
+    frame: pd.DataFrame, pairs: Pairs, noisy: Array, within: str, remarks: Remarks
+) -> tuple[Array, Array]:
+    """Each metric of each variant or run is a suite of its own."""
+    margin, real = np.zeros(len(noisy)), np.ones(len(noisy), bool)
+    chosen = np.flatnonzero(noisy)
+    rows = pairs.row[chosen]
+    suite = codes(frame, within)[rows].astype(int) * len(labels(frame, "metric"))
+    for members in pd.Series(chosen).groupby(suite + codes(frame, "metric")[rows]).indices.values():
+        mine = chosen[members]
+        noise = weigh(pairs.old[mine], pairs.new[mine])
+        margin[mine], real[mine] = noise.margin, noise.real
+        remarks.set(mine, noise.remarks, noise.remark)
+    return margin, real
+
+
+def _by_sign(gain: Array) -> Array:
+    return np.select([gain > 0, gain < 0], [BETTER, WORSE], SAME).astype("int8")
+
+
+def _by_error_rule(old: Array, new: Array, rules: Rules) -> Array:
+    grew = (new > old * rules.error_growth) & (new > rules.error_floor)
+    shrank = (old > new * rules.error_growth) & (old > rules.error_floor)
+    return _by_sign(shrank.astype(int) - grew)
+
+
+def _advise(remarks: Remarks, unsure: Array, speedup: Array, margin: Array, pairs: Pairs) -> None:
+    """Say how many repeats would put the change four standard errors from none."""
+    have = np.minimum(pairs.old.repeats, pairs.new.repeats)[unsure]
+    needed = have * (2 * margin[unsure] / np.log(speedup[unsure])) ** 2
+    steps = np.array([3, 5, 10, 20, 50, 100])
+    which = np.searchsorted(steps, np.maximum(needed, have + 1))
+    texts = [f"too noisy to tell: about {n} separate repeats a side would settle it" for n in steps]
+    remarks.set(unsure, [*texts, "too noisy to tell: measure on a quieter machine"], which)
+
+
+def _by_presence(pairs: Pairs, verdict: Array, remarks: Remarks) -> Array:
+    old, new = pairs.old, pairs.new
+    in_old, in_new = present(old), present(new)
+    # A case that crashed has no rows for most metrics, which is a failure and not a loss.
+    failed = new.failed | (~in_new & any_in(pairs.case, new.failed))
+    fixed = old.failed | (~in_old & any_in(pairs.case, old.failed))
+    remarks.set(
+        pairs.ambiguous & ~failed,
+        [
+            "several cases have this name, and the two sides have unequal numbers of them: rename them"
+        ],
+    )
+    return np.select(
+        [failed, ~in_new | pairs.ambiguous, fixed, ~in_old],
+        [FAILED, MISSING, FIXED, ADDED],
+        verdict,
+    ).astype("int8")

@@ -1,0 +1,71 @@
+"""The tidy frame on disk: Parquet with a format version."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from onnxbench.atomic import replacing
+from onnxbench.errors import OnnxBenchError
+from onnxbench.readers import SAVED_MARK
+from onnxbench.schema import checked, tidy
+
+FORMAT_VERSION = 1
+MAX_ROWS = 500_000_000
+
+
+def save(df: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a tidy frame, with any columns of your own, to a Parquet file that `load` reads back.
+
+    The file is replaced only once it is complete. Every later release of onnxbench opens it.
+    """
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pa.Table.from_pandas(checked(df), preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise OnnxBenchError(
+            f"{path}: cannot be saved ({error}). Give the column one type."
+        ) from error
+    marked = {**table.schema.metadata, SAVED_MARK: str(FORMAT_VERSION)}
+    with replacing(path) as draft:
+        # Whole dictionaries keep the order of categories, and so the default baseline.
+        pq.write_table(
+            table.replace_schema_metadata(marked),
+            draft,
+            dictionary_pagesize_limit=2**30,
+            write_page_checksum=True,
+        )
+
+
+def read_saved(path: str, select: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Only the row groups that hold a selected row are read in full."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(path, page_checksum_verification=True)
+        version = int(file.metadata.metadata[SAVED_MARK])
+        if version > FORMAT_VERSION:
+            raise OnnxBenchError(
+                f"{path}: saved in format {version}, by a later onnxbench. Upgrade."
+            )
+        if file.metadata.num_rows > MAX_ROWS:
+            raise OnnxBenchError(f"{path}: has more than the limit of {MAX_ROWS:,} rows. Split it.")
+        if not select:
+            return tidy(file.read().to_pandas())
+        pieces = [file.schema_arrow.empty_table()]
+        for group in range(file.num_row_groups):
+            wanted = True
+            for name, values in select.items():
+                column = file.read_row_group(group, [name])[name]
+                wanted = pc.and_(wanted, pc.is_in(column, pa.array(values, pa.string())))
+                if not pc.any(wanted).as_py():
+                    break
+            else:
+                pieces.append(file.read_row_group(group).filter(wanted))
+        return tidy(pa.concat_tables(pieces[1:] or pieces).to_pandas())
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        raise OnnxBenchError(f"{path}: cut off or malformed ({error}). Save it again.") from error

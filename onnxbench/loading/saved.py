@@ -1,0 +1,107 @@
+"""Sources that name their own runs: saved frames, and tables with a `run` column."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from onnxbench.loading.keys import Part
+from onnxbench.loading.parquet import read_saved
+from onnxbench.loading.sources import Member, Run, shortest_labels
+from onnxbench.readers.results import numbered
+from onnxbench.schema import as_text, checked
+
+
+@dataclass
+class Saved:
+    """A whole frame, and the runs that its file holds."""
+
+    run: Run
+    path: str
+    frame: pd.DataFrame
+
+
+def open_saved(run: Run, member: Member, select: Mapping[str, Sequence[str]]) -> Saved:
+    # A run that the caller names has another label in the file, so it is chosen afterwards.
+    pushed = {name: values for name, values in select.items() if name != "run" or not run.named}
+    if "variant" in member.fields:
+        pushed.pop("variant", None)
+    frame = checked(run.frame) if run.frame is not None else read_saved(member.path, pushed)
+    for name, value in member.fields.items():
+        if name == "variant":
+            joined = [f"{value}/{own}".rstrip("/") for own in frame["variant"].cat.categories]
+            frame["variant"] = frame["variant"].cat.rename_categories(joined)
+        elif name != "sample":
+            frame[name] = as_text([value]).repeat(len(frame))
+    return Saved(run, member.path, frame)
+
+
+def settle_run_labels(
+    runs: list[Run], parts: list[tuple[Run, Part]], saved: list[Saved]
+) -> list[tuple[int, str]]:
+    """Relabel runs so that no two fall together. Returns (source, label) for all, in order.
+
+    A run keeps the label that its file gives it, unless the caller named it or another has it too.
+    """
+    # Per source run, its own labels, each with the file that tells it from a namesake.
+    own: dict[int, dict[tuple[str, str], str]] = {id(run): {} for run in runs}
+    for run, part in parts:
+        own[id(run)][part.run, ""] = ""
+    telling = _files_that_overlap(saved)
+    for one in saved:
+        for label in _labels(one.frame):
+            own[id(one.run)][label, telling.get((one.path, label), "")] = ""
+    uses = Counter(label for labels in own.values() for label, _ in labels)
+    wanted = []
+    for run in runs:
+        labels = own[id(run)]
+        for label, file in labels:
+            if len(labels) == 1 and (run.named or uses[label] > 1):
+                wanted.append(run.label)
+            elif file:
+                wanted.append(f"{run.label}/{file}" if len(runs) > 1 else file)
+            else:
+                wanted.append(f"{run.label}/{label}" if run.named or uses[label] > 1 else label)
+    final = iter(numbered(wanted))
+    order = []
+    for run in runs:
+        for identity in own[id(run)]:
+            own[id(run)][identity] = next(final)
+            order.append((run.source, own[id(run)][identity]))
+    for run, part in parts:
+        part.run = own[id(run)][part.run, ""]
+    for one in saved:
+        names = own[id(one.run)]
+        column = one.frame["run"].cat
+        labelled = [names.get((c, telling.get((one.path, c), "")), c) for c in column.categories]
+        if labelled != list(column.categories):
+            one.frame["run"] = as_text(labelled).take(column.codes)
+    return order
+
+
+def _labels(frame: pd.DataFrame) -> list[str]:
+    column = frame["run"].cat
+    used = np.zeros(len(column.categories), bool)
+    used[column.codes] = True
+    return list(column.categories[used])
+
+
+def _files_that_overlap(saved: list[Saved]) -> dict[tuple[str, str], str]:
+    """Files of one folder that share a label are one run, unless they also share a case."""
+    namesakes: dict[tuple[int, str], list[Saved]] = defaultdict(list)
+    if len(saved) > 1:
+        for one in saved:
+            for label in _labels(one.frame):
+                namesakes[id(one.run), label].append(one)
+    telling = {}
+    for (_, label), group in namesakes.items():
+        if len(group) > 1:
+            rows = (one.frame[one.frame["run"] == label] for one in group)
+            cases = pd.concat([r[["variant", "key", "metric"]].drop_duplicates() for r in rows])
+            if cases.duplicated().any():
+                paths = [one.path for one in group]
+                files = zip(paths, shortest_labels(paths), strict=True)
+                telling.update({(path, label): file for path, file in files})
+    return telling

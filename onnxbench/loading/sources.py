@@ -1,0 +1,240 @@
+"""Sources (files, folders, globs, templates) as labelled runs of files."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+from natsort import natsorted
+
+from onnxbench.errors import OnnxBenchError
+from onnxbench.readers.results import numbered
+
+# Never opened inside a folder: models, code, documents and pictures.
+_NOT_RESULTS = tuple(
+    f".{suffix}"
+    for suffix in """onnx ort data onnx_data bin pb prototxt pt pth safetensors gguf engine plan npy
+    npz pkl so dll exe o a whl zip tar tgz py pyc ipynb c cc cpp h sh js md rst html pdf docx png
+    jpg jpeg svg yaml yml toml ini cfg lock tmp""".split()  # noqa: SIM905
+)
+# Names that a tool fixes or stamps. They say nothing about the case, so they stay out of its key.
+_FIXED_NAME = re.compile(
+    r"^(?:discrepancy_check_results|model_config|(?:output_)?footprints?|(?:input_model_)?metrics"
+    r"|genai_e2e|onnxruntime_profile_*|test_detail|\d{4}_[0-9a-f]{40}_\d{8}_\d{6}\w*"
+    r"|\d{4}_unversioned_\d{8}_\d{6})$|(?:^|\.)benchmark(?:_report)?$"
+    r"|(?:^onnxruntime_profile)?_*\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d(?:_\d+)?$"
+)
+_FIELD = re.compile(r"\{(\w+)\}")
+_LEAVE_THE_KEY = ("run", "variant", "sample")
+
+
+class Member(NamedTuple):
+    """A file of a run. `prefix` is the part of its path that goes into its keys."""
+
+    path: str
+    prefix: str
+    fields: Mapping[str, str]
+    required: bool  # named outright, so it is an error if it holds no results
+
+
+@dataclass
+class Run:
+    """One run's files, or a frame. `source` is the position of the argument that gave it."""
+
+    source: int
+    path: str
+    members: list[Member] = field(default_factory=list)
+    frame: pd.DataFrame | None = None
+    label: str = ""
+    named: bool = False  # by the user
+    matched: bool = False  # by a pattern, which may also match what is no run
+
+
+def resolve(sources: Sequence[Any]) -> list[Run]:
+    runs: list[Run] = []
+    for position, source in enumerate(sources):
+        if isinstance(source, Mapping):
+            runs += [_named(position, str(label), inner) for label, inner in source.items()]
+        else:
+            runs += _runs(position, source)
+    if not runs:
+        raise OnnxBenchError("nothing to load. Give a file, a folder, a glob or a template.")
+    return runs
+
+
+def label_runs(runs: list[Run]) -> None:
+    unnamed = [run for run in runs if not run.named]
+    for run, label in zip(unnamed, shortest_labels([run.path for run in unnamed]), strict=True):
+        run.label = label
+    for run, label in zip(runs, numbered([run.label for run in runs]), strict=True):
+        run.label = label
+
+
+def shortest_labels(paths: Sequence[str]) -> list[str]:
+    """The fewest consecutive parts of each path, nearest its end, that tell the paths apart."""
+    whole = [os.path.abspath(path).replace("\\", "/").split("/") for path in paths]
+    bare = [
+        parts if os.path.isdir(path) else [*parts[:-1], *filter(None, [key_stem(parts[-1])])]
+        for path, parts in zip(paths, whole, strict=True)
+    ]
+    distinct = len(set(map(tuple, whole)))
+    for split in (bare, whole):
+        longest = max(map(len, split), default=0)
+        for width in range(1, longest + 1):
+            for skip in range(longest - width + 1):
+                labels = ["/".join(parts[::-1][skip : skip + width][::-1]) for parts in split]
+                if len(set(labels)) == distinct and all(labels):
+                    return labels
+    return list(paths)
+
+
+def key_stem(name: str) -> str:
+    """A file's name without its suffix, and without what its tool fixed or stamped."""
+    stem, dot, suffix = name.removesuffix(".gz").rpartition(".")
+    has_suffix = dot and stem and suffix[:1].isalpha()
+    return _FIXED_NAME.sub("", stem if has_suffix else name.removesuffix(".gz"))
+
+
+def _named(position: int, label: str, source: Any) -> Run:
+    """A name makes one run of all that its source matches."""
+    runs = _runs(position, source)
+    if len(runs) == 1 and not runs[0].matched:
+        runs[0].label, runs[0].named = label, True
+        return runs[0]
+    if any(run.named or run.frame is not None for run in runs):
+        raise OnnxBenchError(f"the run named {label!r} holds several runs. Name each on its own.")
+    if isinstance(source, list | tuple):
+        base = os.path.commonpath([os.path.dirname(os.path.abspath(run.path)) for run in runs])
+    else:
+        base = _fixed_folder(os.path.expanduser(source))
+    members = [
+        member._replace(prefix=_prefix(os.path.relpath(member.path, base).replace("\\", "/")))
+        for run in runs
+        for member in run.members
+    ]
+    return Run(position, base, members, label=label, named=True)
+
+
+def _runs(position: int, source: Any) -> list[Run]:
+    if isinstance(source, pd.DataFrame):
+        return [Run(position, "frame", frame=source)]
+    if isinstance(source, list | tuple) and source:
+        return [run for inner in source for run in _runs(position, inner)]
+    if not isinstance(source, str | os.PathLike) or not os.fspath(source):
+        raise OnnxBenchError(
+            f"cannot load {source!r}. Give a path, a dict of paths or a DataFrame."
+        )
+    path = os.path.expanduser(os.fspath(source))
+    if os.path.exists(path):
+        return [Run(position, path, _members(path, required=True))]
+    if _FIELD.search(path):
+        return _template_runs(position, path)
+    matches = natsorted(glob.glob(path, recursive=True))
+    if not matches:
+        raise OnnxBenchError(
+            f"{path}: no such file or folder, and nothing matches it as a pattern."
+        )
+    return [Run(position, match, _members(match, False), matched=True) for match in matches]
+
+
+def _members(path: str, required: bool) -> list[Member]:
+    if os.path.isdir(path):
+        return [Member(file, _prefix(below), {}, False) for file, below in _walk(path, "", set())]
+    if not os.path.isfile(path):
+        raise OnnxBenchError(f"{path}: not a regular file. Save the results to one.")
+    return [Member(path, "", {}, required)]
+
+
+def _walk(folder: str, below: str, seen: set[tuple[int, int]]) -> Iterator[tuple[str, str]]:
+    """Files in natural order. A folder that links lead to twice is entered once."""
+    try:
+        status = os.stat(folder)
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        raise OnnxBenchError(f"{folder}: cannot be read ({error.strerror}).") from error
+    if (status.st_dev, status.st_ino) in seen:
+        return
+    seen.add((status.st_dev, status.st_ino))
+    if len(entries) > 1:  # links go last, so that a folder is known by its own name
+        entries = sorted(natsorted(entries, key=lambda e: e.name), key=os.DirEntry.is_symlink)
+    for entry in entries:
+        if entry.name.startswith((".", "~$")) or (entry.is_symlink() and not os.path.exists(entry)):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{below}{entry.name}/", seen)
+        elif entry.is_file():
+            yield entry.path, below + entry.name
+
+
+def worth_opening(member: Member) -> bool:
+    return member.required or not member.path.lower().endswith(_NOT_RESULTS)
+
+
+def _prefix(below: str) -> str:
+    folder, _, name = below.rpartition("/")
+    return f"{folder}/{key_stem(name)}".strip("/")
+
+
+def _fixed_folder(pattern: str) -> str:
+    return os.path.dirname(re.split(r"[{*?]", pattern)[0]) or "."
+
+
+def _template_runs(position: int, template: str) -> list[Run]:
+    template = template.replace(os.sep, "/").rstrip("/")
+    base = _fixed_folder(template)
+    tail = template.removeprefix(base + "/")
+    pattern = re.compile(_as_regex(tail))
+    # A template without wildcards or fields of the key gives each run one file, or one folder.
+    one_file = "*" not in tail and set(_FIELD.findall(tail)) <= set(_LEAVE_THE_KEY)
+    runs: dict[str | None, Run] = {}
+    wildcards = _FIELD.sub("*", tail.replace("[", "[[]"))
+    for match in natsorted(glob.glob(wildcards, root_dir=base, recursive=True)):
+        found = pattern.fullmatch(match.replace(os.sep, "/"))
+        if not found:
+            continue
+        fields, path = found.groupdict(), os.path.join(base, match)
+        kept = "" if one_file else _without_fields(found)
+        if os.path.isdir(path):
+            members = [
+                m._replace(prefix=f"{kept}/{m.prefix}".strip("/")) for m in _members(path, False)
+            ]
+        else:
+            members = [Member(path, _prefix(kept), {}, False)]
+        label = fields.pop("run", None)
+        if label not in runs:
+            runs[label] = Run(
+                position, base, label=label or "", named=bool(label), matched=bool(label)
+            )
+        runs[label].members += [member._replace(fields=fields) for member in members]
+    if not runs:
+        raise OnnxBenchError(f"{template}: nothing matches this template.")
+    return list(runs.values())
+
+
+def _as_regex(template: str) -> str:
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    seen = set()
+    pieces = []
+    for piece in re.split(r"(\{\w+\}|\*\*/?|\*|\?)", template):
+        if not _FIELD.fullmatch(piece):
+            pieces.append(wildcards.get(piece) or re.escape(piece))
+        elif not (name := piece[1:-1]).isidentifier():
+            raise OnnxBenchError(f"{piece} in the template {template!r} is not a valid field name.")
+        else:
+            pieces.append(f"(?P={name})" if name in seen else f"(?P<{name}>[^/]+)")
+            seen.add(name)
+    return "".join(pieces)
+
+
+def _without_fields(found: re.Match[str]) -> str:
+    """The matched path without its run, variant and sample, nor the separators that they leave."""
+    path = found.string
+    leaving = [name for name in _LEAVE_THE_KEY if name in found.re.groupindex]
+    for start, end in sorted(map(found.span, leaving), reverse=True):
+        path = f"{path[:start]}\0{path[end:]}"
+    path = re.sub(r"[_-]\0|\0[_-]?", "", path)
+    parts = [part for part in path.split("/") if part]
+    return "/".join(part for part in parts if not part.startswith("."))

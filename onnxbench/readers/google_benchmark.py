@@ -1,0 +1,172 @@
+"""Google Benchmark JSON and CSV."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from onnxbench.readers.file import File, opens_with
+from onnxbench.readers.grid import number_reader, sniff_delimiter, split_rows
+from onnxbench.readers.headers import interpret_extra
+from onnxbench.readers.results import Options, Results, named, parse_time
+from onnxbench.schema import UNITS, Array
+
+Row = dict[str, Any]
+
+_TEXT_FIELDS = {"name", "run_name", "run_type", "time_unit", "label", "big_o"}
+_TEXT_FIELDS |= {"aggregate_name", "aggregate_unit", "error_occurred", "error_message"}
+_TEXT_FIELDS |= {"skipped", "skip_message"}
+_NOT_COUNTERS = _TEXT_FIELDS | {"family_index", "per_family_instance_index", "repetitions"}
+_NOT_COUNTERS |= {"repetition_index", "threads", "iterations", "complexity_n", "rms"}
+_NOT_COUNTERS |= {"cpu_coefficient", "real_coefficient"}
+_TIMES = {"real_time": "time", "cpu_time": "cpu_time"}
+_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
+_CSV_HEADER = re.compile(r"\W*name\W+iterations\W+real_time\W+cpu_time", re.I)
+
+
+def matches(file: File) -> bool:
+    head = file.head
+    if opens_with(head, b"{"):
+        return b'"benchmarks"' in head and (b'"real_time"' in head or b'"num_cpus"' in head)
+    return bool(_CSV_HEADER.search(head.decode()))
+
+
+def read(file: File, options: Options) -> list[Results]:
+    is_json = opens_with(file.head, b"{")
+    if is_json:
+        document = file.json()
+        rows, context = document["benchmarks"], document.get("context") or {}
+    else:
+        rows, context = _csv_rows(file)
+    if rows and "family_index" not in rows[0]:
+        _infer_structure(rows, repeats_have_aggregates=not is_json)
+    results = _to_results([row for row in rows if row.get("aggregate_name") not in ("BigO", "RMS")])
+    results.describe({k: v for k, v in context.items() if k != "date"}, context.get("date"))
+    return [results]
+
+
+def _csv_rows(file: File) -> tuple[list[Row], Row]:
+    lines = file.lines()
+    top = next(at for at, line in enumerate(lines) if _CSV_HEADER.match(line))
+    delimiter = sniff_delimiter(lines[top])
+    (_, header), *body = split_rows(file, lines, top, delimiter)
+    names = [name.lower() if name.lower() in {*_NOT_COUNTERS, *_TIMES} else name for name in header]
+    numeric = [at for at, name in enumerate(names) if name not in _TEXT_FIELDS]
+    body = [(line, cells) for line, cells in body if cells != header]
+    number = number_reader(file, (cells[at] for _, cells in body for at in numeric), delimiter)
+    rows = []
+    for line, cells in body:
+        row: Row = {name: cell for name, cell in zip(names, cells, strict=True) if cell}
+        try:
+            row.update({k: number(v) for k, v in row.items() if k not in _TEXT_FIELDS})
+        except ValueError as error:
+            raise file.damaged(error, line) from None
+        errored = row.pop("error_occurred", "").lower()
+        if errored:  # "false" marks a skip
+            row["error_occurred" if errored == "true" else "skipped"] = True
+        rows.append(row)
+    return rows, {"date": next((line for line in lines[:top] if parse_time(line)), None)}
+
+
+def _infer_structure(rows: list[Row], repeats_have_aggregates: bool) -> None:
+    """Old files and CSV mark neither aggregates nor which rows repeat one benchmark."""
+    names = {row["name"] for row in rows}
+    summarised = set()
+    for row in rows:
+        found = _AGGREGATE.fullmatch(row["name"])
+        if found and row.get("run_type") != "iteration":
+            siblings = {f"{found[1]}_{kind}" for kind in ("mean", "stddev")}
+            if found[2] in ("BigO", "RMS") or siblings <= names or "run_type" in row:
+                row.setdefault("aggregate_name", found[2])
+                row.setdefault("run_name", found[1])
+                summarised.add(found[1])
+    family: dict[str, int] = defaultdict(int)
+    closed = set()
+    for row in rows:
+        name = row.setdefault("run_name", row["name"])
+        if "aggregate_name" not in row and name in closed:
+            family[name] += 1
+            closed.discard(name)
+        row["family_index"] = family[name]
+        alone = repeats_have_aggregates and name not in summarised and "real_time" in row
+        if alone or row.get("aggregate_name") == "stddev":
+            closed.add(name)
+
+
+def _to_results(rows: list[Row]) -> Results:
+    identities = [
+        (row["family_index"], row.get("per_family_instance_index", 0), row["run_name"])
+        for row in rows
+    ]
+    # Sorted by family, so that random interleaving does not swap duplicates' numbers.
+    distinct = sorted(dict.fromkeys(identities), key=lambda identity: identity[:2])
+    position = {identity: case for case, identity in enumerate(distinct)}
+    names = [name for _, _, name in distinct]
+    results = named(names, (name.partition("/")[0] for name in names))
+    cases = np.array([position[identity] for identity in identities], dtype=int)
+    fields = set().union(*rows)
+    if fields & {"aggregate_name", "error_occurred", "skipped"}:
+        kept = _set_aside_problems_and_aggregates(results, rows, cases)
+        rows, cases = [rows[at] for at in kept], cases[kept]
+    if rows:
+        _add_fields(results, rows, cases, fields)
+    return results
+
+
+def _set_aside_problems_and_aggregates(
+    results: Results, rows: list[Row], cases: Array
+) -> list[int]:
+    """The positions of the plain repetitions. Aggregates serve only where there are none."""
+    kept = []
+    aggregates: dict[int, dict[str, Row]] = defaultdict(dict)
+    for at, (row, case) in enumerate(zip(rows, cases.tolist(), strict=True)):
+        if row.get("error_occurred"):
+            results.problems[case] = ("failed", str(row.get("error_message", "")))
+        elif row.get("skipped"):
+            reason = row.get("skip_message") or row.get("error_message", "")
+            results.problems.setdefault(case, ("skipped", str(reason)))
+        elif "aggregate_name" in row:
+            aggregates[case][row["aggregate_name"]] = row
+        else:
+            kept.append(at)
+    repeated = set(cases[kept].tolist())
+    only = {case: found for case, found in aggregates.items() if case not in repeated}
+    centres = {
+        c: row for c, found in only.items() if (row := found.get("mean") or found.get("median"))
+    }
+    if centres:
+        deviations = [only[case].get("stddev", {}) for case in centres]
+        means = list(centres.values())
+        _add_fields(results, means, np.array(list(centres)), set().union(*means), deviations)
+    for case in sorted(only.keys() - centres.keys()):
+        for name, row in only[case].items():  # a custom statistic: its meaning is unknown
+            results.add(f"real_time_{name}", row.get("real_time"), case)
+    return kept
+
+
+def _add_fields(
+    results: Results,
+    rows: list[Row],
+    cases: Array,
+    fields: set[str],
+    deviations: list[Row] | None = None,
+) -> None:
+    seconds = np.array([UNITS[row.get("time_unit", "ns")][1] for row in rows])
+    counts = np.array([row.get("iterations", 1) for row in rows], int) if deviations else None
+    for field in [*_TIMES, *sorted(fields - _NOT_COUNTERS - _TIMES.keys())]:
+        if field in _TIMES:
+            metric, scale, means = _TIMES[field], seconds, None
+            values = np.array([row[field] for row in rows], dtype=float)
+            present: Array | slice = slice(None)
+        else:
+            header = interpret_extra(field)
+            metric, scale, means = header.name, np.array(header.scale), (header.unit, header.better)
+            present = np.array([isinstance(row.get(field), int | float) for row in rows])
+            values = np.full(len(rows), np.nan)
+            values[present] = [row[field] for row, has in zip(rows, present, strict=True) if has]
+        summary: dict[str, Any] = {}
+        if deviations and counts is not None:
+            spread = np.array([row.get(field) for row in deviations], dtype=float) * scale
+            summary = {"count": counts[present], "spread": spread[present]}
+        results.add(metric, (values * scale)[present], cases[present], means=means, **summary)

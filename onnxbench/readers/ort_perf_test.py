@@ -1,0 +1,94 @@
+"""onnxruntime_perf_test's result file and console text."""
+
+import re
+
+import numpy as np
+
+from onnxbench.readers.file import File, opens_with
+from onnxbench.readers.results import Options, Results, named
+from onnxbench.schema import UNITS
+
+_NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_ROW = re.compile(rf"(.*),({_NUMBER}),(\d+),(-?\d+),(\d+)")
+_FIRST_ROW = re.compile(rf"\s*[^\n]*,{_NUMBER},\d+,-?\d+,0\s".encode())
+_AVERAGE = re.compile(rb"Average (?:inference )?time cost|Session creation time cost")
+_STATISTIC = re.compile(rf"([A-Za-z][\w ]*?)(?: is |: ?)({_NUMBER}) ?(\w*)")
+_METRICS = {
+    "session creation time cost": "load_time",
+    "first inference time cost": "first_time",
+    "average inference time cost": "time",
+    "average inference time cost total": "time",
+    "average time cost": "time",
+    "number of inferences per second": "throughput",
+    "peak working set size": "peak_memory",
+    "total inference requests": "count",
+    "total iterations": "count",
+    **{f"{name} latency": f"time_{name}" for name in ("min", "max", "p50", "p90", "p95", "p99")},
+    "p999 latency": "time_p999",
+}
+
+
+def matches(file: File) -> bool:
+    if opens_with(file.head, b"<{"):
+        return False
+    return bool(_FIRST_ROW.match(file.head) or _AVERAGE.search(file.head))
+
+
+def read(file: File, options: Options) -> list[Results]:
+    lines = file.lines()
+    if _FIRST_ROW.match(file.head):
+        return [_result_file(file, lines, options.repeats == "samples")]
+    return [_console(file, lines, options.repeats == "samples")]
+
+
+def _result_file(file: File, lines: list[str], pooled: bool) -> Results:
+    invocations: list[tuple[str, list[float], int]] = []
+    for number, line in enumerate(lines, 1):
+        if row := _ROW.fullmatch(line):
+            if int(row[5]) == 0:
+                invocations.append((row[1], [], int(row[3])))
+            if (row[1], int(row[5])) != (invocations[-1][0], len(invocations[-1][1])):
+                raise file.damaged("its rows are out of sequence", number)
+            invocations[-1][1].append(float(row[2]))
+        elif line and not _STATISTIC.match(line):
+            raise file.damaged("expected model,seconds,peak_bytes,cpu_percent,index", number)
+    models = [re.split(r"[\\/]", model.rstrip("\\/"))[-1] for model, _, _ in invocations]
+    # The file does not record the options, so two invocations may well differ in them.
+    names = list(dict.fromkeys(models)) if pooled else models
+    results = named(names, names)
+    for at, (_, times, peak) in enumerate(invocations):
+        case = names.index(models[at]) if pooled else at
+        results.add("time", np.median(times) if pooled else times, case, independent=pooled)
+        results.add("peak_memory", peak, case)
+    return results
+
+
+def _console(file: File, lines: list[str], pooled: bool) -> Results:
+    invocations: list[dict[str, float]] = [{}]
+    for line in lines:
+        found = _STATISTIC.match(line.strip())
+        if not found or not (metric := _METRICS.get(found[1].lower())):
+            continue
+        if metric in invocations[-1] and metric != "peak_memory":  # that is printed twice
+            invocations.append({})
+        is_time = "time" in metric
+        if is_time and UNITS.get(found[3], ("",))[0] != "s":
+            raise file.damaged(f"no unit in {line!r}", lines.index(line) + 1)
+        invocations[-1][metric] = float(found[2]) * (UNITS[found[3]][1] if is_time else 1)
+    if any("time" not in figures for figures in invocations):
+        raise file.damaged("an invocation has no average inference time", len(lines))
+    several = len(invocations) > 1 and not pooled
+    names = ["model"] * len(invocations) if several else [""]
+    results = named(names, names)
+    for at, figures in enumerate(invocations):
+        count = int(figures.pop("count", 1))
+        for metric, value in figures.items():
+            results.add(
+                metric,
+                value,
+                at if several else 0,
+                means=("s", "lower") if "time" in metric else None,
+                count=count if metric == "time" else 1,
+                independent=pooled,
+            )
+    return results

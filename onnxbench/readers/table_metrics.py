@@ -1,0 +1,86 @@
+"""The name, unit and direction of each of a table's metrics. None is guessed in silence."""
+
+import re
+
+from onnxbench.readers.headers import Header, interpret, interpret_column, plain, words
+from onnxbench.readers.results import Options
+from onnxbench.readers.table_columns import AVERAGES, MAIN_TIME_WORDS, Table, lacks_unit
+from onnxbench.schema import METRICS, base_metric
+
+_TAIL = re.compile(r"p\d+|\d+|percentile|min|max")
+_RATE_WORDS = {"throughput", "tokens", "tok", "inferences", "infer", "samples", "images", "items"}
+_RATE_WORDS |= {"requests", "req", "per", "s", "sec", "second", "qps", "fps", "tps", "ips", "rps"}
+
+
+def settle_metrics(
+    table: Table, labels: list[tuple[str, str]], options: Options
+) -> list[tuple[Header, str]]:
+    """The metric and a caveat for each (name, stated unit and direction) of a table's numbers."""
+    asked = options.metrics if isinstance(options.metrics, dict) else {}
+    told = {plain(n): v if isinstance(v, str) else " ".join(v) for n, v in asked.items()}
+    headers = [_header(table, name, told.get(plain(name), stated)) for name, stated in labels]
+    scales = {h.scale: h for h in headers if h.unit == "s" and "latency" in words(h.name)}
+    settled = []
+    for (text, stated), header in zip(labels, headers, strict=True):
+        parts, note = words(header.name), ""
+        is_spread = not interpret(f"{header.name} ms").better
+        if not header.unit and not header.better and not is_spread and lacks_unit(header.name):
+            if "throughput" in parts:
+                header, note = (
+                    Header(header.name, "1/s", 1.0, "higher"),
+                    "no unit: taken as per second",
+                )
+            elif len(scales) == 1 and "latency" in parts and any(map(_TAIL.fullmatch, parts)):
+                (sibling,) = scales.values()
+                header, note = sibling._replace(name=header.name), f"unit taken from {sibling.name}"
+            else:
+                raise table.error(
+                    f"{text!r} has no unit. Name it as in '{text} (ms)', or pass "
+                    f"metrics={{{text!r}: 'ms'}} (on the command line, --metric '{text}=ms')."
+                )
+        elif not header.better and not is_spread and not told.get(plain(text), stated):
+            note = "not compared, as its direction is unknown: pass it in metrics= or keys="
+        settled.append((header, note))
+    return _with_main_names(settled)
+
+
+def _header(table: Table, name: str, stated: str) -> Header:
+    """`stated` is a unit, a direction (`lower`, `higher` or `info`), or both."""
+    header = interpret_column(name)
+    if base_metric(name) in METRICS:
+        header = header._replace(name=name, better=interpret(base_metric(name)).better)
+    directions = [word for word in stated.split() if word in ("lower", "higher", "info")]
+    unit = " ".join(word for word in stated.split() if word not in directions)
+    if unit:
+        measure = interpret(f"memory {unit}")
+        if not measure.unit and not directions and not header.better:
+            raise table.error(
+                f"{unit!r}, given for {name!r}, is no known unit. Give one such as 'ms', 'MB' or "
+                "'1/s', or a direction: 'lower' or 'higher'."
+            )
+        if measure.unit:
+            header = measure._replace(name=header.name)
+    return header._replace(better=directions[0].replace("info", "")) if directions else header
+
+
+def _with_main_names(settled: list[tuple[Header, str]]) -> list[tuple[Header, str]]:
+    """The main latency is `time`, and a lone rate `throughput`, whatever their columns are called."""
+
+    def rank(name: str) -> int:
+        extra = [word for word in words(name) if word not in MAIN_TIME_WORDS]
+        return max(
+            (AVERAGES.get(word, 3 if _TAIL.fullmatch(word) else 9) for word in extra), default=0
+        )
+
+    names = {header.name for header, _ in settled}
+    times = {h.name: rank(h.name) for h, _ in settled if h.unit == "s" and h.better}
+    if len(times) == 1 and "latency" in words(*times):
+        times = dict.fromkeys(times, 0)
+    best = [name for name, place in times.items() if place == min(times.values()) < 9]
+    rates = {h.name for h, _ in settled if h.unit == "1/s" and {*words(h.name)} <= _RATE_WORDS}
+    renamed = {
+        next(iter(candidates)): main
+        for main, candidates in (("time", best), ("throughput", rates))
+        if len(candidates) == 1 and main not in names
+    }
+    return [(h._replace(name=renamed.get(h.name, h.name)), note) for h, note in settled]

@@ -1,0 +1,95 @@
+"""Numbers and labels as people read them. Rounding happens here, for display only."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+_SCALES = {
+    "s": ((1.0, "s"), (1e-3, "ms"), (1e-6, "\u00b5s"), (1e-9, "ns")),
+    "B": ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B")),
+    "1/s": ((1e12, "T/s"), (1e9, "G/s"), (1e6, "M/s"), (1e3, "k/s"), (1.0, "/s")),
+}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def scale_for(value: float, unit: str) -> tuple[float, str]:
+    """The size and name of the unit in which a value reads best."""
+    scales = _SCALES.get(unit, ((1.0, unit),))
+    return next((s for s in scales if abs(value) >= s[0] * 0.9995), scales[-1 if value else 0])
+
+
+def quantity(value: float, unit: str = "") -> str:
+    """Three digits in a readable unit: `1.23 ms`, `4 KiB`, `8.61e-05`. NaN is nothing."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    if not value and unit:
+        return f"0 {unit}".replace("1/", "/")
+    scale, name = scale_for(value, unit)
+    scaled = value / scale
+    digits = f"{scaled:,.0f}" if 999.5 <= abs(scaled) < 1e9 else f"{scaled:.3g}"
+    return f"{digits} {name}".strip()
+
+
+def factor(ratio: float) -> str:
+    """`1.33x`, with fewer decimals as it grows."""
+    if math.isnan(ratio):
+        return ""
+    if ratio < 0.0995:
+        return f"{ratio:.2g}x"
+    return f"{ratio:,.{2 if ratio < 9.995 else 1 if ratio < 99.95 else 0}f}x"
+
+
+def times(speedup: float, unit: str = "s", better: str = "lower") -> str:
+    """`1.33x slower`: never a signed percentage, which can be read both ways."""
+    if math.isnan(speedup):
+        return ""
+    size = factor(max(speedup, 1 / speedup))
+    if size == "1.00x":
+        return size
+    if unit in ("s", "1/s"):
+        return f"{size} {'faster' if speedup > 1 else 'slower'}"
+    words = ("larger", "smaller") if unit == "B" else ("higher", "lower")
+    return f"{size} {words[(speedup > 1) != (better == 'higher')]}"
+
+
+def interval(speedup: float, low: float, high: float) -> str:
+    """The interval in the direction in which `times` words the speedup."""
+    if math.isnan(low) or low == high or not 1e-6 < low <= high < 1e6:
+        return ""
+    low, high = (low, high) if speedup >= 1 else (1 / high, 1 / low)
+    return f"{factor(low)[:-1]}\u2013{factor(high)}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: object) -> str:
+    """Text on one line, without anything that would steer a terminal."""
+    return _CONTROL.sub(" ", str(text))
+
+
+def first_line(text: str, width: int = 160) -> str:
+    """A failure's text in brief, without the source position that GoogleTest puts first."""
+    lines = [
+        line for line in text.splitlines() if not re.fullmatch(r"\S+:\d+(: Failure)?|\s*", line)
+    ]
+    brief = printable(" ".join(lines or [text])).strip()
+    return brief if len(brief) <= width else brief[: width - 1] + "\u2026"
+
+
+def shorten(labels: Iterable[object], width: int) -> list[str]:
+    """Cut the middle out of long labels, but never so far that two different ones look alike."""
+    texts = [printable(label) for label in labels]
+    short = {text: text for text in texts}
+    pending = [text for text in short if len(text) > width]
+    while pending:
+        head = width * 2 // 5
+        for text in pending:
+            cut = f"{text[:head]}\u2026{text[head + 1 - width :]}"
+            short[text] = cut if len(text) > width else text
+        seen = Counter(short.values())
+        pending = [text for text in pending if seen[short[text]] > 1 and short[text] != text]
+        width += 8
+    return [short[text] for text in texts]
