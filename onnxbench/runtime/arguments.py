@@ -1,17 +1,27 @@
 """Checks of the arguments that the measuring functions share."""
 
+import math
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from onnxbench.errors import OnnxBenchError
 
 
 def check_counts(**counts: Any) -> None:
-    """Refuse an argument that is given and is not a positive whole number."""
+    """Refuse an argument that is not a positive whole number. Some may be None, for a default."""
     for name, count in counts.items():
-        if count is not None and (not isinstance(count, Integral) or int(count) < 1):
+        if count is None and name in ("threads", "max_new_tokens"):
+            continue
+        if not isinstance(count, Integral) or int(count) < 1:
             raise OnnxBenchError(f"{name} must be a whole number of at least 1, got {count!r}")
+
+
+def check_seconds(**durations: Any) -> None:
+    """Refuse an argument that is not a positive, finite number."""
+    for name, seconds in durations.items():
+        if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
+            raise OnnxBenchError(f"{name} must be a positive number of seconds, got {seconds!r}")
 
 
 def labelled(models: Any) -> dict[str, Any]:

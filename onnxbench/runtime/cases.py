@@ -28,21 +28,19 @@ class Signature(NamedTuple):
 
 
 class Cases(NamedTuple):
-    """The inputs of each case, the names of the first model's inputs, and facts for `env`."""
+    """The inputs of each case, the first model's input specs, and facts for `env`."""
 
     feeds: dict[str, InputSet]
-    order: list[str]
+    first: list[Spec]
     details: dict[str, Any]
 
     def for_model(self, key: str, specs: Sequence[Spec]) -> dict[str, Any]:
-        """A case as one model takes it: by name, or by position if all its names differ."""
-        feeds, names = self.feeds[key], [spec.name for spec in specs]
+        """A case under one model's own input names."""
+        feeds = self.feeds[key]
         assert isinstance(feeds, Mapping)  # Inputs go without names only when no model has any.
-        if _renames(names, self.order):
-            return {
-                new: feeds[old] for new, old in zip(names, self.order, strict=True) if old in feeds
-            }
-        return {name: feeds[name] for name in names if name in feeds}
+        renamed = _renamed(specs, self.first)
+        names = {spec.name: renamed.get(spec.name, spec.name) for spec in specs}
+        return {own: feeds[name] for own, name in names.items() if name in feeds}
 
 
 def make_cases(signatures: Sequence[Signature], inputs: Any, shapes: Any, seed: int) -> Cases:
@@ -51,42 +49,56 @@ def make_cases(signatures: Sequence[Signature], inputs: Any, shapes: Any, seed: 
         raise OnnxBenchError("give inputs= or shapes=, not both: shapes are for generated inputs")
     if not isinstance(seed, Integral) or seed < 0:
         raise OnnxBenchError(f"seed must be a whole number of at least 0, got {seed!r}")
-    order = [spec.name for spec in signatures[0].inputs] if signatures else []
+    first = signatures[0].inputs if signatures else []
     specs: dict[str, Spec] = {}
     rows: dict[str, int] = {}
     known: dict[str, int] = {}
     for signature in signatures:
-        if not _renames([spec.name for spec in signature.inputs], order):
-            specs = {**specs, **{s.name: s for s in signature.inputs if s.name not in specs}}
-            rows, known = {**signature.hints.table_rows, **rows}, {**signature.hints.sizes, **known}
+        covered = {*specs, *_renamed(signature.inputs, first)}
+        specs |= {spec.name: spec for spec in signature.inputs if spec.name not in covered}
+        rows, known = signature.hints.table_rows | rows, signature.hints.sizes | known
     hints = Hints(rows, known)
     feeds: dict[str, InputSet] = {}
     if inputs is not None:
         for key, given in read_sets(inputs, specs).items():
-            feeds[key] = _completed(key, given, specs, order, hints, seed) if signatures else given
-        return Cases(feeds, order, {"inputs": "given"})
+            feeds[key] = _completed(key, given, specs, first, hints, seed) if signatures else given
+        return Cases(feeds, first, {"inputs": "given"})
     required = [name for name, spec in specs.items() if not spec.optional]
     defaults: dict[str, set[int]] = {}
     for key, choice in _combinations(shapes or {}, specs, check=bool(signatures)).items():
         whole = {name: size for name, size in choice.items() if isinstance(size, tuple)}
         asked = {name: size for name, size in choice.items() if isinstance(size, int)}
         implied = named_sizes((specs[name], size) for name, size in whole.items() if name in specs)
+        for name in implied.keys() & asked.keys():
+            if implied[name] != asked[name]:
+                raise OnnxBenchError(
+                    f"shapes: {name} is {asked[name]}, but an input's shape says {implied[name]}"
+                )
         sizes = resolve_sizes(specs.values(), {**hints.sizes, **implied, **asked})
         feeds[key] = make_inputs(specs, required, sizes, whole, hints.table_rows, seed)
         for name in sizes.keys() - asked.keys() - implied.keys():
             defaults.setdefault(name, set()).add(sizes[name])
     fixed = {name: min(sizes) for name, sizes in defaults.items() if len(sizes) == 1}
-    return Cases(feeds, order, {"inputs": f"generated, seed {seed}", "default_sizes": _key(fixed)})
+    return Cases(feeds, first, {"inputs": f"generated, seed {seed}", "default_sizes": _key(fixed)})
 
 
-def _renames(names: Sequence[str], order: Sequence[str]) -> bool:
-    return len(names) == len(order) > 0 and not set(names) & set(order)
+def _renamed(specs: Sequence[Spec], first: Sequence[Spec]) -> dict[str, str]:
+    """Pair, in order, the inputs that a model and the first model have under different names."""
+    shared = {spec.name for spec in specs} & {spec.name for spec in first}
+    # One export may take position ids and another token types; those are not the same input.
+    by_role = shared or len(specs) != len(first)
+    own, theirs = (
+        [s.name for s in side if s.name not in shared and not (by_role and role(s) in DERIVED)]
+        for side in (specs, first)
+    )
+    return dict(zip(own, theirs, strict=True)) if len(own) == len(theirs) else {}
 
 
 def _completed(
-    key: str, given: InputSet, specs: dict[str, Spec], order: list[str], hints: Hints, seed: int
+    key: str, given: InputSet, specs: dict[str, Spec], first: list[Spec], hints: Hints, seed: int
 ) -> dict[str, Any]:
     """The user's inputs in the models' order, with masks, positions and empty caches filled in."""
+    order = [spec.name for spec in first]
     if isinstance(given, tuple):
         if len(given) > len(order):
             raise OnnxBenchError(f"inputs of {key!r}: expected {order}, got {len(given)} arrays")

@@ -1,6 +1,5 @@
 """Measure the speed and discrepancy of variants of a model."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,14 +10,22 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.runtime.arguments import check_counts, labelled
+from onnxbench.runtime.arguments import check_counts, check_seconds, labelled
 from onnxbench.runtime.cases import Cases, make_cases
 from onnxbench.runtime.discrepancy import check_tolerances
 from onnxbench.runtime.model import Model
 from onnxbench.runtime.onnx_variant import OnnxVariant
 from onnxbench.runtime.outputs import Tolerances, accuracy_rows
 from onnxbench.runtime.python_variant import CallableVariant, TorchVariant, is_module
-from onnxbench.runtime.records import Row, absent, message, run_columns, sampled, variant_columns
+from onnxbench.runtime.records import (
+    Row,
+    absent,
+    message,
+    not_compared,
+    run_columns,
+    sampled,
+    variant_columns,
+)
 from onnxbench.runtime.rounds import run_rounds
 from onnxbench.runtime.session import Providers
 from onnxbench.runtime.timing import latency_rows, time_calls
@@ -86,8 +93,7 @@ def measure(
     given = labelled(models)
     check_counts(rounds=rounds, threads=threads)
     check_tolerances(atol, rtol)
-    if not 0 < round_time < math.inf:
-        raise OnnxBenchError(f"round_time must be a positive number of seconds, got {round_time!r}")
+    check_seconds(round_time=round_time)
     if inputs is None and all(map(callable, given.values())):
         raise OnnxBenchError("there is no ONNX model to generate inputs from; pass inputs=")
     paths = {label: _path(model) for label, model in given.items()}
@@ -144,8 +150,7 @@ class _Accuracy:
             need_all = all(isinstance(variant, OnnxVariant) for variant in pair)
             self.rows[label, key] = self.compare(self.expected[key], outputs, need_all=need_all)
         else:
-            note = f"not compared, because the reference, {self.reference!r}, failed"
-            self.rows[label, key] = [absent("max_abs_error", "skipped", note)]
+            self.rows[label, key] = [not_compared("max_abs_error", self.reference)]
 
 
 @contextmanager

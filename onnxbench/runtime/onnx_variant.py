@@ -61,7 +61,7 @@ class OnnxVariant:
             feeds = cases.for_model(key, model.inputs)
             if all(spec.is_plain_tensor for spec in (*model.inputs, *model.outputs)):
                 binding = model.bind(feeds)
-                return Ready(binding.run, binding.run(), model.load_time)
+                return Ready(binding.run, binding.outputs, model.load_time)
             call = partial(model.run, check_feeds({s.name: s for s in model.inputs}, feeds))
             return Ready(call, call(), model.load_time)
 

@@ -70,18 +70,17 @@ class TorchVariant(CallableVariant):
 
     @contextmanager
     def opened(self, cases: Cases) -> Iterator[Callable[[str], Ready]]:
-        training = [module for module in self.function.modules() if module.training]
+        modes = [(module, module.training) for module in self.function.modules()]
         threads = self.torch.get_num_threads()
         try:
             self.torch.set_num_threads(self.threads)
-            for module in training:
-                module.training = False
+            self.function.eval()
             with self.torch.inference_mode(), super().opened(cases) as prepare:
                 yield prepare
         finally:
             self.torch.set_num_threads(threads)
-            for module in training:
-                module.training = True
+            for module, training in modes:  # Parents come first, and set their children too.
+                module.train(training)
 
     def call_on(self, feeds: InputSet) -> Callable[[], object]:
         # transformers' modules take any keyword, and ignore those that they do not know.

@@ -21,6 +21,11 @@ def absent(metric: str, status: str, note: str) -> Row:
     return {"metric": metric, "value": math.nan, "status": status, "note": note}
 
 
+def not_compared(metric: str, reference: str) -> Row:
+    """The accuracy row of a variant that has nothing to be compared with."""
+    return absent(metric, "skipped", f"not compared, because the reference, {reference!r}, failed")
+
+
 def sampled(metric: str, values: Iterable[float]) -> list[Row]:
     """A row for each round."""
     return [{"metric": metric, "value": v, "sample": index} for index, v in enumerate(values)]
@@ -41,7 +46,11 @@ def run_columns(run: str | None, group: str) -> Row:
 
 def variant_columns(label: str, source: str, details: Mapping[str, Any]) -> Row:
     """What all rows of a variant have in common."""
-    return {"variant": label, "source": source, "env": json.dumps({**_machine(), **details})}
+    return {
+        "variant": label,
+        "source": source,
+        "env": json.dumps({**_machine(), **details}, default=int),
+    }
 
 
 @cache

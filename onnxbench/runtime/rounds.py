@@ -1,6 +1,5 @@
 """Interleaved rounds: whatever the machine does meanwhile, it does to every variant alike."""
 
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -33,11 +32,11 @@ def run_rounds(
     results: Rounds[T] = Rounds(defaultdict(list), {})
     labels = list(turns)
     # None leaves it to tqdm: a notebook gets a bar, and a stderr that is no terminal gets none.
-    disable = (False if "ipykernel" in sys.modules else None) if progress else True
+    disable = None if progress else True
     with tqdm(total=rounds * len(labels), desc="measuring", leave=False, disable=disable) as bar:
-        for number in range(rounds):
+        for number in range(rounds if labels else 0):
             # The order rotates, so that no variant is always first.
-            first = number % max(len(labels), 1)
+            first = number % len(labels)
             for label in labels[first:] + labels[:first]:
                 bar.set_postfix_str(label)
                 _take_turn(label, turns[label], keys, results)

@@ -105,6 +105,10 @@ def _convert(spec: Spec, value: Any) -> Any:
             return [convert(to_array(item), spec.dtype) for item in value]
         if spec.dtype.kind == "O":  # Keeps numpy from turning the numbers of a list into text.
             return convert(np.asarray(value, dtype=object), spec.dtype)
-        return convert(to_array(value), spec.dtype)
+        array = convert(to_array(value), spec.dtype)
+        if isinstance(value, list | tuple) and spec.dtype in (np.int64, np.uint64):
+            # One float in a list makes numpy round the list's large integers.
+            return np.array(value, dtype=object).astype(spec.dtype)
+        return array
     except OnnxBenchError as error:
         raise OnnxBenchError(f"input {spec.name!r}: {error}") from None

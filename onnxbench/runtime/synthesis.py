@@ -29,7 +29,7 @@ ROLES = {
 }
 # These follow from the other inputs, so they can be filled in beside a user's arrays.
 DERIVED = ("switch", "cache", "mask", "positions", "zeros")
-DEFAULT_SIZES = {"batch": 1, "past": 0, "channel": 3, "height|width": 224}
+DEFAULT_SIZES = {"batch": 1, "channel": 3, "height|width": 224}
 DEFAULT_SIZE = 16
 DEFAULT_VOCABULARY = 100
 # Operators that hand indices on to a Gather with their values unchanged.
@@ -58,9 +58,8 @@ def read_hints(model: Model) -> Hints:
 def role(spec: Spec) -> str:
     name = spec.name.lower()
     found = next((role for role, pattern in ROLES.items() if re.search(pattern, name)), "data")
-    # The `past_values` of a forecaster are data, and an empty cache needs an open axis.
-    has_past_axis = any("past" in str(size).lower() for size in spec.shape or ())
-    if found == "cache" and not (has_past_axis or len(spec.shape or ()) >= 4):
+    # The `past_values` of a forecaster are data.
+    if found == "cache" and not (re.search("key|cache", name) or len(spec.shape or ()) >= 4):
         return "data"
     return found
 
@@ -69,7 +68,7 @@ def resolve_sizes(specs: Iterable[Spec], given: Mapping[str, int]) -> dict[str, 
     """A size for every named dimension: given, implied by others, or a default."""
     sizes = dict(given)
     formulas = set()
-    specs = list(specs)
+    specs = sorted(specs, key=lambda spec: role(spec) != "cache")
     for spec in specs:
         for axis, name in enumerate(spec.shape or ()):
             if isinstance(name, str) and name not in sizes:
@@ -151,7 +150,8 @@ def _default_size(spec: Spec, axis: int) -> int:
     for pattern, size in DEFAULT_SIZES.items():
         if re.search(pattern, str(shape[axis]).lower()):
             return size
-    if role(spec) == "cache" and axis == len(shape) - 2 and "encoder" not in str(shape[axis]):
+    is_past = axis == len(shape) - 2 if shape[axis] is None else "past" in str(shape[axis])
+    if role(spec) == "cache" and is_past:
         return 0
     return 1 if axis == 0 and len(shape) > 1 else DEFAULT_SIZE
 
