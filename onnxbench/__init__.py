@@ -9,34 +9,74 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from onnxbench import runtime as runtime  # light; it turns onnxruntime's telemetry off
+from onnxbench.bundled import example
 from onnxbench.errors import OnnxBenchError
+from onnxbench.report import report
+
+if TYPE_CHECKING:
+    from onnxbench import pages
+    from onnxbench.analysis.compare import compare
+    from onnxbench.analysis.efficiency import efficiency
+    from onnxbench.analysis.gate import gate
+    from onnxbench.analysis.history import changepoints
+    from onnxbench.analysis.rollup import rollup
+    from onnxbench.analysis.summarize import environment, speedups, summarize
+    from onnxbench.analysis.tradeoff import tradeoff
+    from onnxbench.loading.load import inventory, load
+    from onnxbench.loading.parquet import save
+    from onnxbench.runtime.discrepancy import discrepancy
+    from onnxbench.runtime.generation import measure_generation
+    from onnxbench.runtime.locate import locate
+    from onnxbench.runtime.measure import measure
+    from onnxbench.runtime.model import Model
+    from onnxbench.views import plots
+    from onnxbench.views.explorer import explore
+    from onnxbench.views.export import export
+    from onnxbench.views.table import table
+    from onnxbench.views.verdict import verdict
 
 __version__ = "0.1.0"
+__all__ = [
+    "Model", "OnnxBenchError", "changepoints", "compare", "discrepancy", "efficiency",
+    "environment", "example", "explore", "export", "gate", "inventory", "load", "locate", "measure",
+    "measure_generation", "pages", "plots", "report", "rollup", "save", "speedups", "summarize",
+    "table", "tradeoff", "verdict",
+]  # fmt: skip
 
-# Everything else is imported at its first use, so that nobody waits for what they do not call.
+# These are imported at their first use, so that nobody waits for what they do not call.
+_MODULES = {"pages": "pages", "plots": "views.plots"}
 _HOMES = {
-    "loading.load": "load inventory",
-    "loading.parquet": "save",
-    "analysis.summarize": "summarize environment speedups",
-    "analysis.compare": "compare",
-    "analysis.rollup": "rollup",
-    "analysis.gate": "gate",
-    "analysis.efficiency": "efficiency",
-    "analysis.history": "changepoints",
-    "runtime.model": "Model",
-    "runtime.discrepancy": "discrepancy",
-    "runtime.measure": "measure",
-    "runtime.locate": "locate",
-    "runtime.generation": "measure_generation",
+    name: module
+    for module, names in {
+        "analysis.compare": "compare",
+        "analysis.efficiency": "efficiency",
+        "analysis.gate": "gate",
+        "analysis.history": "changepoints",
+        "analysis.rollup": "rollup",
+        "analysis.summarize": "environment speedups summarize",
+        "analysis.tradeoff": "tradeoff",
+        "loading.load": "inventory load",
+        "loading.parquet": "save",
+        "runtime.discrepancy": "discrepancy",
+        "runtime.generation": "measure_generation",
+        "runtime.locate": "locate",
+        "runtime.measure": "measure",
+        "runtime.model": "Model",
+        "views.explorer": "explore",
+        "views.export": "export",
+        "views.table": "table",
+        "views.verdict": "verdict",
+    }.items()
+    for name in names.split()
 }
-_HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-__all__ = ["OnnxBenchError", *_HOME_OF]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'onnxbench' has no attribute {name!r}")
-    return getattr(import_module(f"onnxbench.{_HOME_OF[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"onnxbench.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"onnxbench.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'onnxbench' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -93,3 +93,7 @@ def shorten(labels: Iterable[object], width: int) -> list[str]:
         pending = [text for text in pending if seen[short[text]] > 1 and short[text] != text]
         width += 8
     return [short[text] for text in texts]
+
+
+def percent(share: float) -> str:
+    return "" if math.isnan(share) else f"{share:,.{0 if abs(share) >= 0.0995 else 1}%}"

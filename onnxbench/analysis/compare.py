@@ -110,7 +110,11 @@ def compare(
     joiner = Joiner(frame, estimates[np.isin(side, code_of(pd.Index(baselines)))], within)
     if len(baselines) > 1:
         joiner.pool_baseline()
-    against = baselines[0] if len(baselines) == 1 else f"{baselines[0]} to {baselines[-1]}"
+    against = (
+        baselines[0]
+        if len(baselines) == 1
+        else f"{len(baselines)} runs, {baselines[0]} to {baselines[-1]}"
+    )
     pieces, unshared = [], []
     for label, code in zip(candidates, code_of(pd.Index(candidates)), strict=True):
         theirs = estimates[slice(*np.searchsorted(side, [code, code + 1]))]

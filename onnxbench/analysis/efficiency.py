@@ -54,9 +54,24 @@ def efficiency(
     table["grade"] = pd.Categorical(np.where(known, np.array(GRADES)[grade], ""), ["", *GRADES])
     table["intensity"] = table["theory_ops"] / table["theory_ios"].where(table["theory_ios"] > 0)
     table["ops_per_second"] = table["theory_ops"] / table["time"]
-    table["share"] = table["time"] * timed["weight"]
     table = table.reset_index()
-    table["share"] /= table.groupby(["run", "variant"], observed=True)["share"].transform("sum")
+    table["share"] = _share_of_run(table, table["time"] * timed["weight"].to_numpy())
     by_group = table.groupby(["run", "variant", "group"], observed=True)["share"]
     table["group_share"] = by_group.transform("sum")
     return table[[*(name for name in table.columns if name not in THEORY), *THEORY]]
+
+
+def time_shares(df: pd.DataFrame) -> pd.DataFrame:
+    """Per run, variant and group: its weighted `time` and `share`. Profiles count `op_time`."""
+    frame = checked(df)
+    found = estimate(frame)
+    series = pd.DataFrame(described(frame, found.row, (*SERIES, "group")))
+    series["time"] = found.value * case_weights(frame, found.row)
+    metric = "op_time" if (series["metric"] == "op_time").any() else "time"
+    timed = series[(series["metric"] == metric) & np.isfinite(series["time"])]
+    table = timed.groupby(["run", "variant", "group"], observed=True)[["time"]].sum().reset_index()
+    return table.assign(share=_share_of_run(table, table["time"]))
+
+
+def _share_of_run(table: pd.DataFrame, time: "pd.Series[float]") -> "pd.Series[float]":
+    return time / time.groupby([table["run"], table["variant"]], observed=True).transform("sum")

@@ -1,6 +1,7 @@
 """`gate`: the rows that must stop a release, each with its reason."""
 
 import os
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
@@ -11,9 +12,9 @@ from onnxbench.analysis.budget import Budget, Limits, Rule, as_regex, limit_in, 
 from onnxbench.analysis.compare import compare, uncompared
 from onnxbench.analysis.comparison import checked_comparison, is_comparison, with_threshold
 from onnxbench.analysis.series import codes, is_metric, labels, used
-from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, WORSE
+from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, SAME, VERDICTS, WORSE
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import ERRORS, Array, base_metric, checked
+from onnxbench.schema import ERRORS, Array, base_metric, categorical, checked
 from onnxbench.wording import first_line, quantity, times
 
 BudgetPath = str | os.PathLike[str] | None
@@ -61,7 +62,10 @@ def review(
     budget: BudgetPath = None,
 ) -> pd.DataFrame:
     """Every row, with its `limit`, whether it is `rejected`, and the `reason` for that or a waiver."""
-    cmp = _as_comparison(cmp_or_df)
+    cmp = as_comparison(cmp_or_df)
+    _refuse_nothing_to_judge(cmp)
+    if not isinstance(limits or {}, Mapping):
+        raise OnnxBenchError(f"limits must be a dict such as {{'rmse': 0.01}}, not {limits!r}.")
     settings = read_budget(budget) if budget else Budget()
     rules = [*settings.rules, Rule("*", None, limits or {})]
     matches = [_matching(cmp, rule.pattern, settings) for rule in rules]
@@ -73,19 +77,21 @@ def review(
     limit = np.full(len(cmp), np.nan)
     for rule, chosen in zip(rules, matches, strict=True):
         for metric, value in sorted(rule.limits.items()):  # `rmse` first, then `rmse:logits`
-            _set_limit(limit, cmp, chosen, metric, value, rule.pattern)
+            if metric in used(cmp, "metric") or not _every_case_failed(cmp):
+                _set_limit(limit, cmp, chosen, metric, value, rule.pattern)
 
     verdict, value = codes(cmp, "verdict"), cmp["value"].to_numpy()
     is_floor = (cmp["better"] == "higher").to_numpy()
     past = np.where(is_floor, value < limit, value > limit)
-    replaced = is_metric(cmp, ERRORS) & ~np.isnan(limit)
+    by_limit = is_metric(cmp, ERRORS) & ~np.isnan(limit)
+    verdict = np.where(by_limit & (verdict == WORSE) & ~past, SAME, verdict)
     counts = cmp["judged"].to_numpy() | ~np.isnan(limit)
     gone = (verdict == MISSING) & counts & (not (allow_missing or settings.allow_missing))
     # Between variants there is no "before": a failed baseline variant is a failure of this run.
     no_reference = (verdict == FIXED) & (cmp["by"] == "variant").to_numpy()
-    bad = (verdict == FAILED) | ((verdict == WORSE) & ~replaced)
+    bad = (verdict == FAILED) | (verdict == WORSE)
     rejected = past | gone | no_reference | (bad & cmp["judged"].to_numpy())
-    cmp = cmp.assign(limit=limit)
+    cmp = cmp.assign(verdict=categorical(verdict, VERDICTS), limit=limit)
     reason = np.full(len(cmp), "", object)
     rows = zip(cmp[rejected].itertuples(), past[rejected], strict=True)
     reason[rejected] = [_reason(row, is_past) for row, is_past in rows]
@@ -102,11 +108,15 @@ def review(
     return cmp.assign(rejected=rejected, reason=pd.Categorical(reason))
 
 
-def _as_comparison(frame: pd.DataFrame) -> pd.DataFrame:
+def as_comparison(frame: pd.DataFrame) -> pd.DataFrame:
+    """A comparison as it is; a tidy frame's runs compared, or its one run set against nothing."""
     if not is_comparison(frame):
         frame = checked(frame)
         frame = compare(frame) if len(used(frame, "run")) > 1 else uncompared(frame)
-    cmp = checked_comparison(frame)
+    return checked_comparison(frame)
+
+
+def _refuse_nothing_to_judge(cmp: pd.DataFrame) -> None:
     if cmp.empty:
         raise OnnxBenchError("there is nothing to judge: no rows, or only skipped ones.")
     if (cmp["by"] != "").any() and np.isin(codes(cmp, "verdict"), (ADDED, MISSING)).all():
@@ -114,7 +124,11 @@ def _as_comparison(frame: pd.DataFrame) -> pd.DataFrame:
             raise OnnxBenchError("there is nothing to judge: no case is on both sides.")
         old, new = (cmp.loc[cmp["verdict"] == v, "key"].iloc[0] for v in ("missing", "added"))
         raise OnnxBenchError(f"no case in common: the baseline has {old!r}, the candidate {new!r}.")
-    return cmp
+
+
+def _every_case_failed(cmp: pd.DataFrame) -> bool:
+    """Then a metric is absent for a reason that the gate reports, and not by a slip."""
+    return len(used(cmp[cmp["verdict"] == "failed"], "key")) == len(used(cmp, "key"))
 
 
 def _matching(cmp: pd.DataFrame, pattern: str, budget: Budget) -> Array:

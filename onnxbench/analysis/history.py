@@ -67,6 +67,9 @@ def changepoints(df: pd.DataFrame, threshold: float = 0.05, metrics: Labels = No
         )
     frame["run"] = frame["run"].cat.set_categories(runs)
     found = estimate(frame, ("variant", "key", "metric", "run"), directed=True)
+    series = numbering(combined(frame, ("variant", "key", "metric"))[found.row])
+    if np.bincount(series).max(initial=0) < MIN_RUNS:
+        raise OnnxBenchError(f"no case is in {MIN_RUNS} runs. Load all runs in the same way.")
     if metrics is None:
         case = numbering(combined(frame, ("variant", "key"))[found.row])
         wanted = judged_by_default(frame, found.row, case)
@@ -78,10 +81,8 @@ def changepoints(df: pd.DataFrame, threshold: float = 0.05, metrics: Labels = No
     wanted &= ~found.failed & (levels > 0) & np.isfinite(levels)
     rows, values, logs = found.row[wanted], found.value[wanted], np.log(levels[wanted])
 
-    starts = starts_of(combined(frame, ("variant", "key", "metric"))[rows])
+    starts = starts_of(series[wanted])
     lengths = np.diff(starts, append=len(rows))
-    if not (lengths >= MIN_RUNS).any():
-        raise OnnxBenchError(f"no case was measured in {MIN_RUNS} runs. Do the runs share keys?")
     changes = []
     alike = pd.Series(starts).groupby([lengths, codes(frame, "metric")[rows[starts]]])
     for (length, _), members in alike:

@@ -1,6 +1,6 @@
 """The outer join of a baseline's series with a candidate's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -69,12 +69,9 @@ class Joiner:
                 f"{other['group']!r} in run {other['run']!r}, so they cannot be one baseline."
             )
         good = ~runs.failed & ~np.isnan(runs.value)
-        metric, middle = codes(self.frame, "metric")[last.row], np.zeros(len(starts))
-        pooled = reduce(runs.value[good], series[good], metric, last.exact, middle)
-        only_failed = (np.bincount(series[runs.failed], minlength=len(starts)) > 0) & (
-            pooled.rows == 0
-        )
-        self.baseline = replace(pooled, row=last.row, failed=only_failed)
+        self.baseline = reduce(self.frame, last.row, runs.value[good], series[good])
+        self.baseline.failed[series[runs.failed]] = True
+        self.baseline.failed &= self.baseline.rows == 0
 
     def pair(self, candidate: Estimates) -> Pairs:
         old_ids, new_ids = self.ids[self.baseline.row], self.ids[candidate.row]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.statistics import trimmed_means
+from onnxbench.analysis.statistics import stalls, trimmed_means
 from onnxbench.errors import OnnxBenchError
 from onnxbench.schema import ACCURACY, COLUMNS, IDENTITY, Array, base_metric, categorical
 
@@ -140,69 +140,59 @@ def estimate(frame: pd.DataFrame, by: Sequence[str] = SERIES, directed: bool = F
     row[series[broken]] = order[broken]
 
     numbered = ran & ~np.isnan(value)
-    exact = accuracy[row] | where(frame, "unit", lambda unit: unit == "B")[row]
-    worst = np.where(accuracy[row], np.where(higher[row], -1, 1), 0)
-    metric = codes(frame, "metric")[row]
-    found = _from_rows(frame, order[numbered], series[numbered], metric, exact, worst)
-    return replace(found, row=row, failed=np.bincount(series[broken], minlength=len(row)) > 0)
+    found = _from_rows(frame, row, order[numbered], series[numbered])
+    found.failed[series[broken]] = True
+    return found
 
 
-def reduce(values: Array, series: Array, metric: Array, exact: Array, worst: Array) -> Estimates:
-    """Estimates from independent values, grouped by the sorted `series`.
-
-    The other arrays are per series. `worst` is 1 or -1 to take the largest or smallest value.
-    """
-    size = len(metric)
+def reduce(frame: pd.DataFrame, row: Array, values: Array, series: Array) -> Estimates:
+    """Estimates from independent values. Their `series` is sorted, and a position in `row`."""
+    size = len(row)
+    accuracy = is_metric(frame, ACCURACY)[row]
+    exact = accuracy | where(frame, "unit", lambda unit: unit == "B")[row]
+    worse = np.where(where(frame, "better", lambda better: better == "higher")[row], -1, 1)
     counts = np.bincount(series, minlength=size)
     starts = counts.cumsum() - counts
     value, variance, df = np.full(size, np.nan), np.full(size, np.nan), np.zeros(size)
+    repeats = counts.astype(float)
     value[counts == 1] = values[starts[counts == 1]]
     for n in np.unique(counts[counts > 1]).tolist():
         mine = np.flatnonzero(counts == n)
-        table = np.sort(values[starts[mine, None] + np.arange(n)], axis=1)
+        sign = worse[mine, None]
+        table = np.sort(values[starts[mine, None] + np.arange(n)] * sign, axis=1) * sign
         middle = (table[:, n // 2] + table[:, (n - 1) // 2]) / 2
-        value[mine] = np.select(
-            [worst[mine] > 0, worst[mine] < 0], [table[:, -1], table[:, 0]], middle
-        )
+        value[mine] = np.where(accuracy[mine], table[:, -1], middle)  # accuracy is its worst
         # A coarse clock gives zeros, which have no logarithm: such a series keeps its median.
-        noisy = ~exact[mine] & (table[:, 0] > 0) & np.isfinite(table[:, -1])
-        mine, logs = mine[noisy], np.log(table[noisy] / middle[noisy, None])
-        ranges = logs[:, -1] - logs[:, 0]
-        for one in np.unique(metric[mine]) if n in (3, 4) else ():
-            ranges[metric[mine] == one] = np.quantile(
-                ranges[metric[mine] == one], 0.5, method="lower"
-            )
-        mean, variance[mine], df[mine] = trimmed_means(logs, ranges)
-        value[mine] *= np.exp(mean)
-    blank = np.zeros(size, bool)
-    return Estimates(starts, value, variance, counts.astype(float), df, counts, exact, blank)
+        noisy = ~exact[mine] & ((table > 0) & np.isfinite(table)).all(axis=1)
+        mine, logs = mine[noisy], np.log(table[noisy] / middle[noisy, None]) * sign[noisy]
+        sound = n - stalls(logs, codes(frame, "metric")[row[mine]]) * (n > 2)
+        for kept in np.unique(sound).tolist():
+            these = mine[sound == kept]
+            mean, variance[these], df[these] = trimmed_means(logs[sound == kept, :kept])
+            value[these] *= np.exp(mean * worse[these])
+            repeats[these] = kept
+    return Estimates(row, value, variance, repeats, df, counts, exact, np.zeros(size, bool))
 
 
-def _from_rows(
-    frame: pd.DataFrame, rows: Array, series: Array, metric: Array, exact: Array, worst: Array
-) -> Estimates:
+def _from_rows(frame: pd.DataFrame, row: Array, rows: Array, series: Array) -> Estimates:
     values = frame["value"].to_numpy()[rows]
     looped = ~frame["independent"].to_numpy()[rows]
     if not looped.any():
-        found = reduce(values, series, metric, exact, worst)
+        found = reduce(frame, row, values, series)
     else:
         # All iterations of one process make one repeat.
         process = np.where(looped, codes(frame, "source")[rows], -1 - np.arange(len(rows)))
         order = np.lexsort((process, series))
-        changes = (np.diff(series[order], prepend=-1) != 0) | (
-            np.diff(process[order], prepend=0) != 0
-        )
-        owner = series[order][changes]
-        each = reduce(
-            values[order], changes.cumsum() - 1, metric[owner], exact[owner], worst[owner]
-        )
-        found = reduce(each.value, owner, metric, exact, worst)
-        alone = found.repeats[owner] == 1
+        first = np.diff(series[order], prepend=-1) | np.diff(process[order], prepend=0) != 0
+        owner = series[order][first]
+        each = reduce(frame, row[owner], values[order], first.cumsum() - 1)
+        found = reduce(frame, row, each.value, owner)
+        alone = found.rows[owner] == 1
         found.variance[owner[alone]] = each.variance[alone]
-        found.rows = np.bincount(series, minlength=len(metric))
+        found.rows = np.bincount(series, minlength=len(row))
     # A lone row may stand for many repeats.
     count = frame["count"].to_numpy()[rows]
-    lone = (count > 1) & (found.rows[series] == 1) & (values > 0) & ~exact[series]
+    lone = (count > 1) & (found.rows[series] == 1) & (values > 0) & ~found.exact[series]
     spread, mine = frame["spread"].to_numpy()[rows[lone]], series[lone]
     variance = np.log1p((spread / values[lone]) ** 2) / count[lone]
     found.variance[mine] = np.where(looped[lone], np.nan_to_num(variance), variance)

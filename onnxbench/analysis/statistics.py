@@ -10,28 +10,31 @@ CONFIDENCE = 0.95
 MIN_CASES_TO_SHARE_VARIANCE = 10
 _MAX_PRIOR_DF = 200.0
 _NORMAL_DF = 1000  # from here on Student's t is the normal distribution, which is far quicker
-_GROSS_OUTLIER = np.log(1.25)
+_STALL = np.log(1.25)
 
 
-def trimmed_means(logs: Array, usual_range: Array) -> tuple[Array, Array, Array]:
-    """For sorted rows of equal length: the 20% trimmed mean, its variance (Yuen), and its df.
+def stalls(logs: Array, suite: Array) -> Array:
+    """How many of each sorted row's last samples are far above its median, which is 0.
 
-    Three or four samples are too few to trim, so one is left out only if it is far off the rest,
-    and far beyond the `usual_range` of samples in the suite.
+    Interference only ever slows a case down, so a sample that is far faster is never left out.
+    A few samples say little of their own scatter: that of the others in `suite` counts too.
     """
+    deviation = 1.4826 * np.median(np.abs(logs), axis=1)
+    for one in np.unique(suite):
+        mine = suite == one
+        usual = np.quantile(deviation[mine], 0.5, method="lower")
+        deviation[mine] = deviation[mine].clip(usual)
+    return np.asarray((logs > np.maximum(_STALL, 4 * deviation)[:, None]).sum(axis=1))
+
+
+def trimmed_means(logs: Array) -> tuple[Array, Array, int]:
+    """For sorted rows of equal length: the 10% trimmed mean, its variance (Yuen), and its df."""
     n = logs.shape[1]
-    cut = n // 5
+    cut = n // 10
     kept = n - 2 * cut
     winsorized = logs.clip(logs[:, [cut]], logs[:, [n - 1 - cut]])
-    mean = logs[:, cut : n - cut].mean(axis=1)
     variance = winsorized.var(axis=1) * n / (kept * (kept - 1))
-    df = np.full(len(logs), kept - 1.0)
-    if n in (3, 4):
-        for rest, gap in ((logs[:, :-1], np.diff(logs)[:, -1]), (logs[:, 1:], np.diff(logs)[:, 0])):
-            far = (gap > _GROSS_OUTLIER) & (gap > 5 * np.maximum(np.ptp(rest, axis=1), usual_range))
-            mean[far], df[far] = rest[far].mean(axis=1), n - 2
-            variance[far] = rest[far].var(axis=1, ddof=1) / (n - 1)
-    return mean, variance, df
+    return logs[:, cut : n - cut].mean(axis=1), variance, kept - 1
 
 
 def share_variance(variance: Array, df: Array) -> tuple[Array, Array]:

@@ -13,17 +13,9 @@ from onnxbench.analysis.pairing import Pairs, present
 from onnxbench.analysis.series import any_in, codes, is_metric, labels, where
 from onnxbench.schema import ERRORS, LIMITED_ACCURACY, MAIN_TIMES, PART_TIMES, Array
 
-VERDICTS = (
-    "failed",
-    "missing",
-    "worse",
-    "unsure",
-    "better",
-    "fixed",
-    "added",
-    "same",
-)  # gravest first
-FAILED, MISSING, WORSE, UNSURE, BETTER, FIXED, ADDED, SAME = range(len(VERDICTS))
+# Gravest first: a case has the first verdict that any of its judged rows has.
+VERDICTS = ("failed", "missing", "worse", "unsure", "better", "fixed", "same", "added")
+FAILED, MISSING, WORSE, UNSURE, BETTER, FIXED, SAME, ADDED = range(len(VERDICTS))
 EVIDENCE = ("", "single", "summary", "samples", "exact")
 ERROR_GROWTH, ERROR_FLOOR = 2.0, 1e-3
 _ALWAYS_JUDGED = (*ERRORS, "matching_tokens", "nonfinite_mismatches")

@@ -18,7 +18,9 @@ _TOKENS = {
     "genai": "longest_common_token_sequence",
     "llama_cpp": "llama_cpp_longest_common_token_sequence",
 }
-_CLOCKS = "Olive's genai and llama.cpp clocks leave out prompt processing; its torch clock does not"
+_CLOCKS = (
+    "Olive's genai and llama.cpp clocks leave out prompt processing, and its torch clock does not"
+)
 _STATISTIC = re.compile(r"avg|min|max|p\d+")
 
 

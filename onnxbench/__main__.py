@@ -1,0 +1,7 @@
+"""`python -m onnxbench`."""
+
+import sys
+
+from onnxbench.cli import main
+
+sys.exit(main())

@@ -1,0 +1,4 @@
+"""What people look at: the verdict, plots, tables, the explorer and exports."""
+
+# A shown verdict leaves its answer in the notebook under this type, where `report` finds it.
+VERDICT_MIME = "application/vnd.onnxbench.verdict+json"

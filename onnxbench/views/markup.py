@@ -1,0 +1,64 @@
+"""Pieces of HTML, and the colours that mean the same in every page and plot."""
+
+from functools import cache
+from html import escape
+from importlib.resources import files
+
+from onnxbench.views.cells import Cells, text_rows
+
+# Okabe and Ito's colours, and darker ones, which stay apart for colour-blind readers.
+COLOURS = {
+    "failed": "#6B1030",
+    "missing": "#CC79A7",
+    "worse": "#D55E00",
+    "unsure": "#E6B000",
+    "better": "#0072B2",
+    "fixed": "#007A5A",
+    "same": "#A6ABB1",
+    "added": "#8CCBF0",
+}
+_DARK = ("failed", "worse", "better", "fixed")
+
+
+@cache
+def asset(name: str) -> str:
+    return (files("onnxbench.views") / name).read_text("utf-8")
+
+
+def styled(body: str) -> str:
+    """Self-contained HTML. The classes keep MathJax away from any `$` in a name."""
+    hues = "".join(
+        f".ob [data-verdict={name}]{{--hue:{colour};--ink:{'#fff' if name in _DARK else '#111'}}}"
+        for name, colour in COLOURS.items()
+    )
+    style = f"<style>{asset('style.css')}{hues}</style>"
+    return f'<div class="ob tex2jax_ignore mathjax_ignore">{style}{body}</div>'
+
+
+def sentence(text: str) -> str:
+    return f'<p class="ob-quiet">{escape(text)}</p>'
+
+
+def grid(columns: list[Cells], count: int | None = None, sortable: bool = False) -> str:
+    def cell(column: Cells, text: str) -> str:
+        mark = f' data-verdict="{escape(text)}"' if column.kind == "badge" else ""
+        return f'<td class="ob-{column.kind}"><span{mark}>{escape(text)}</span></td>'
+
+    title = "<button>{}</button>" if sortable else "{}"
+    head = "".join(f'<th class="ob-{c.kind}">{title.format(escape(c.title))}</th>' for c in columns)
+    body = "".join(
+        f"<tr>{''.join(map(cell, columns, row))}</tr>" for row in text_rows(columns, count)
+    )
+    table = f'<table class="ob-grid"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    return f'<div class="ob-scroll">{table}</div>'
+
+
+def tiles(counts: dict[str, int]) -> str:
+    always = ("worse", "failed", "missing", "better", "same")
+    shown = [*always, *(name for name in counts if name not in always and counts[name])]
+    boxes = "".join(
+        f'<div data-verdict="{name}" class="{"" if counts[name] else "ob-none"}">'
+        f"<b>{counts[name]:,}</b> {name}</div>"
+        for name in shown
+    )
+    return f'<div class="ob-tiles">{boxes}</div>'

@@ -1,0 +1,159 @@
+"""`verdict`: pass or fail and why, as the first screen of a report or a terminal summary."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from onnxbench.analysis.budget import Limits
+from onnxbench.analysis.comparison import is_comparison
+from onnxbench.analysis.gate import BudgetPath, review
+from onnxbench.analysis.outcome import Outcome, environment_differences, outcome
+from onnxbench.analysis.series import used
+from onnxbench.views import VERDICT_MIME
+from onnxbench.views.cells import urgency
+from onnxbench.views.markup import styled, tiles
+from onnxbench.views.table import first_page
+from onnxbench.wording import first_line, printable, shorten
+
+_REASONS_SHOWN, _SETTINGS_SHOWN, _TERMINAL_ROWS = 6, 12, 20
+
+
+@dataclass(repr=False)
+class Verdict:
+    """The gate's answer. It is true if the gate passes.
+
+    `rows` is the comparison with three more columns: `limit`, `rejected` and `reason`.
+    """
+
+    rows: pd.DataFrame
+    outcome: Outcome
+    differences: pd.DataFrame | None
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.passed
+
+    @property
+    def rejected(self) -> pd.DataFrame:
+        """The rows that the gate rejects."""
+        return self.rows[self.rows["rejected"]]
+
+    @property
+    def word(self) -> str:
+        return "PASS" if self.passed else "FAIL"
+
+    @property
+    def why(self) -> str:
+        unchecked = self.passed and self.outcome.accuracy_unchecked
+        return self.outcome.why + ("; accuracy not checked" if unchecked else "")
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def tally(self) -> str:
+        return ", ".join(f"{n:,} {name}" for name, n in self.outcome.counts.items() if n)
+
+    def facts(self) -> Iterator[tuple[str, list[str]]]:
+        """Headings, each with its lines."""
+        found = self.outcome
+        sections = {
+            "Geomean": found.speed,
+            "Accuracy": [found.accuracy],
+            "Environment": self._environment(),
+            "Notes": found.caveats,
+        }
+        return ((name, list(map(printable, lines))) for name, lines in sections.items() if lines)
+
+    def _environment(self) -> list[str]:
+        if self.differences is None:
+            return []
+        _, *sides = self.differences.columns
+        lines = []
+        for setting, *values in self.differences.head(_SETTINGS_SHOWN).itertuples(index=False):
+            shown = [value or "(none)" for value in shorten(values, 48)]
+            labelled = ", ".join(f"{v} in {side}" for v, side in zip(shown, sides, strict=True))
+            lines.append(f"{setting}: " + (" \u2192 ".join(shown) if len(sides) == 2 else labelled))
+        more = len(self.differences) - len(lines)
+        return [*lines, *[f"and {more} more"] * bool(more)] or ["no recorded setting differs"]
+
+    def _reasons(self) -> str:
+        """A few rejected cases, taking turns between the kinds of cause."""
+        rows = self.rejected.iloc[urgency(self.rejected)[0]].drop_duplicates(
+            ["run", "variant", "key"]
+        )
+        turn = rows.groupby("verdict", observed=True).cumcount()
+        shown = rows[turn.rank(method="first") <= _REASONS_SHOWN]
+        several = [name for name in ("variant", "run") if len(used(self.rows, name)) > 1]
+        lines = [
+            f"<code>{escape(key)}</code> "
+            + escape("".join(f"({printable(row[name])}) " for name in several if row[name]))
+            + escape(first_line(row["reason"], 150))
+            for key, row in zip(shorten(shown["key"], 70), shown.to_dict("records"), strict=True)
+        ]
+        more = f'<span class="ob-quiet">and {len(rows) - len(shown):,} more</span>'
+        return "<br>".join(lines + [more] * (len(rows) > len(shown)))
+
+    def _repr_html_(self) -> str:
+        facts = [(name, "<br>".join(map(escape, lines))) for name, lines in self.facts()]
+        if not self.passed:
+            facts.insert(bool(self.outcome.speed), ("Rejected", self._reasons()))
+        doubtful = self.outcome.accuracy_unchecked or self.outcome.counts.get("unsure")
+        hue = "worse" if not self.passed else "unsure" if doubtful else "better"
+        return styled(
+            f'<div class="ob-card" data-verdict="{hue}">'
+            f'<div class="ob-head"><b>{self.word}</b> {escape(self.why)}</div>'
+            f'<div class="ob-quiet">{escape(self.outcome.title)}</div>'
+            + (tiles(self.outcome.counts) if self.outcome.counts else "")
+            + f'<dl class="ob-facts">{"".join(f"<dt>{n}</dt><dd>{t}</dd>" for n, t in facts)}</dl></div>'
+        )
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {VERDICT_MIME: {"passed": self.passed}}
+
+    def __repr__(self) -> str:
+        lines = [f"{self.word}: {self.why}", printable(self.outcome.title), ""]
+        for name, texts in [("Cases", [self.tally()])] * bool(self.tally()) + list(self.facts()):
+            lines += [f"{name if at == 0 else '':<13}{text}" for at, text in enumerate(texts)]
+        if len(notable := self.notable()):
+            lines += ["", repr(first_page(notable, _TERMINAL_ROWS))]
+        return "\n".join(lines)
+
+    def notable(self) -> pd.DataFrame:
+        """The rows that are rejected, waived or changed. A case that is gone shows once."""
+        rows = self.rows
+        changed = rows["judged"] & rows["verdict"].isin(["worse", "unsure", "better"])
+        rows = rows[changed | (rows["reason"] != "")]
+        gone = rows["verdict"].isin(["failed", "missing"])
+        whole = rows["value"].isna() | (rows["verdict"] == "failed")
+        return rows[~(gone & whole & rows.duplicated(["run", "variant", "key", "verdict"]))]
+
+
+def verdict(
+    cmp_or_df: pd.DataFrame,
+    limits: Limits | None = None,
+    allow_missing: bool = False,
+    budget: BudgetPath = None,
+    *,
+    df: pd.DataFrame | None = None,
+) -> Verdict:
+    """Pass or fail and why: the case counts, the geomean speedup, accuracy and the environments.
+
+    The arguments are those of `gate`. Give `df`, the frame that was compared, to see what differs
+    between the environments. The result shows as a card in a notebook and prints as text; it has
+    `.passed`, `.rejected` and `.rows`. In a notebook run by `report`, a verdict that is shown
+    decides the exit code.
+
+    Examples
+    --------
+    >>> ob.verdict(ob.compare(df), limits={"max_abs_error": 1e-2}, df=df)
+    """
+    rows = review(cmp_or_df, limits, allow_missing, budget)
+    results = df if is_comparison(cmp_or_df) else cmp_or_df
+    compared = results is not None and (rows["by"] != "").all()
+    differences = (
+        environment_differences(results, rows) if compared and results is not None else None
+    )
+    return Verdict(rows, outcome(rows), differences)
