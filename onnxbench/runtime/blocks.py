@@ -1,4 +1,4 @@
-"""Error statistics of two arrays, one cache-sized block at a time."""
+"""Error statistics of two arrays, one block at a time."""
 
 import math
 from collections.abc import Iterator
@@ -13,17 +13,15 @@ from onnxbench.schema import Array
 RELATIVE_FLOOR = 1e-6
 # Sums are taken over rows this long: short enough for float32 to stay accurate and for BLAS to
 # start no threads, and with enough rows in a block (over 500) for numpy to release the GIL.
-ROW = 256
-BLOCK = 512 * ROW
+ROW = 512
+# Smaller blocks would suit the cache better, but then threads wait for the GIL.
+BLOCK = 1024 * ROW
 # Still too short for BLAS to start threads.
 EXACT_BLOCK = 8192
 
 _ONES = np.ones(ROW, np.float32)
 # np.maximum is several times as fast with an array as with a scalar.
-_FLOORS = {
-    np.dtype(np.float32): np.full(BLOCK, RELATIVE_FLOOR, np.float32),
-    np.dtype(np.float64): np.full(EXACT_BLOCK, RELATIVE_FLOOR),
-}
+_FLOORS = {np.dtype(t): np.full(EXACT_BLOCK, RELATIVE_FLOOR, t) for t in (np.float32, np.float64)}
 
 
 class Block(NamedTuple):
@@ -53,7 +51,8 @@ class Scanner:
         self.quick = self.size >= BLOCK and all(
             kind_of(x.dtype) == "float" and x.itemsize <= 4 for x in pair
         )
-        self.scratch = np.empty((3, BLOCK if self.quick else 0), np.float32)
+        self.relative = 0.0
+        self.scratch = np.empty((2, BLOCK if self.quick else 0), np.float32)
         self.mask = np.empty(BLOCK if self.quick else EXACT_BLOCK, bool)
 
     def scan(self, starts: range) -> list[Block]:
@@ -71,21 +70,18 @@ class Scanner:
     def _in_float32(self, start: int) -> Block | None:
         """A whole block at twice the speed, or None if it has values that need float64."""
         r, a = (np.asarray(flat[start : start + BLOCK], np.float32) for flat in self.flat)
-        error, magnitude, spare = self.scratch
+        error, spare = self.scratch
         np.abs(np.subtract(a, r, out=error), out=error)
         at = int(error.argmax())
         largest = abs(float(a[at]) - float(r[at]))
         r2, a2, e2 = r.reshape(-1, ROW), a.reshape(-1, ROW), error.reshape(-1, ROW)
-        sums = np.empty((5, BLOCK // ROW), np.float32)
-        for row, (x, y) in zip(
-            sums, ((e2, e2), (r2, r2), (a2, a2), (r2, a2), (e2, _ONES)), strict=True
-        ):
-            np.vecdot(x, y, out=row)
-        ee, rr, aa, ra, total = sums.sum(axis=1, dtype=np.float64).tolist()
+        ee, rr, aa, total = _dots((e2, e2), (r2, r2), (a2, a2), (e2, _ONES))
         if not all(1e-25 < square < 1e35 for square in (rr, aa, ee if largest else 1)):
             return None
         norms = math.sqrt(ee), math.sqrt(rr), math.sqrt(aa)
-        counts = self._counts(error, largest, np.abs(r, out=magnitude), spare)
+        counts = self._counts(error, largest, r, spare)
+        # For close arrays the law of cosines saves a product, and is the more accurate.
+        ra = (rr + aa - ee) / 2 if ee < rr / 4 else _dots((r2, a2))[0]
         cosine = ra / (norms[1] * norms[2])
         return Block(largest, start + at, total / self.size, norms, cosine, *counts)
 
@@ -104,13 +100,13 @@ class Scanner:
         norms = _norm(error), _norm(r), _norm(a)
         cosine = float(np.dot(r / norms[1], a / norms[2])) if norms[1] and norms[2] else 0.0
         share = float((error / self.size).sum())
-        counts = self._counts(error, largest, np.abs(r, out=r), a)
+        counts = self._counts(error, largest, r, a)
         return Block(largest, start + at, share, norms, cosine, *counts, mismatches, nans)
 
     def _counts(
-        self, error: Array, largest: float, magnitude: Array, spare: Array
+        self, error: Array, largest: float, reference: Array, spare: Array
     ) -> tuple[float, int, int, int]:
-        """The largest relative error, and how many errors pass 0.1, 0.01 and the tolerance."""
+        """The largest relative error so far, and the errors past 0.1, 0.01 and the tolerance."""
         mask = self.mask[: error.size]
 
         def count(limit: Any) -> int:
@@ -121,14 +117,24 @@ class Scanner:
         above_0_1, above_0_01 = (
             count(_at_most(limit, error.dtype)) if largest > limit else 0 for limit in (0.1, 0.01)
         )
+        smallest = max(float(np.abs(reference, out=spare).min()), RELATIVE_FLOOR)
         outside = 0
         if largest > self.atol:
-            outside = count(
-                np.add(np.multiply(magnitude, self.rtol, out=spare), self.atol, out=spare)
-            )
-        np.maximum(magnitude, _FLOORS[error.dtype][: error.size], out=magnitude)
-        relative = float(np.divide(error, magnitude, out=magnitude).max())
-        return relative, above_0_1, above_0_01, outside
+            outside = count(np.add(np.multiply(spare, self.rtol, out=spare), self.atol, out=spare))
+        # Most blocks cannot beat the record, with room for rounding, and need no division.
+        if 1.001 * largest > self.relative * smallest:
+            rows = np.abs(reference, out=spare).reshape(-1, min(spare.size, EXACT_BLOCK))
+            np.maximum(rows, _FLOORS[spare.dtype][: spare.size], out=rows)
+            self.relative = max(self.relative, float(np.divide(error, spare, out=spare).max()))
+        return self.relative, above_0_1, above_0_01, outside
+
+
+def _dots(*pairs: tuple[Array, Array]) -> list[float]:
+    """Dot products, in float32 within each row and in float64 across the rows."""
+    sums = np.empty((len(pairs), BLOCK // ROW), np.float32)
+    for row, (x, y) in zip(sums, pairs, strict=True):
+        np.vecdot(x, y, out=row)
+    return list(sums.sum(axis=1, dtype=np.float64).tolist())
 
 
 def _at_most(limit: float, dtype: np.dtype[Any]) -> Any:

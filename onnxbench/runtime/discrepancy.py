@@ -14,8 +14,8 @@ from onnxbench.runtime.elements import kind_of, to_array
 from onnxbench.schema import Array
 
 ATOL, RTOL = 1e-4, 1e-3
-# More would only queue for the GIL and for memory.
-MAX_THREADS = 4
+# Each takes 4.5 MiB of scratch space.
+MAX_THREADS = 2
 SIZES = ("max_abs_error", "mean_abs_error", "rmse", "max_rel_error")
 SIMILARITIES = ("cosine", "sqnr_db")
 COUNTS = (
@@ -87,7 +87,7 @@ def check_tolerances(atol: float | None, rtol: float | None) -> None:
 def _scan(reference: Array, actual: Array, atol: float, rtol: float) -> list[Block]:
     starts = range(0, reference.size, BLOCK)
     first = Scanner(reference, actual, atol, rtol)
-    threads = min(MAX_THREADS, os.cpu_count() or 1, len(starts) // 8)
+    threads = min(MAX_THREADS, os.cpu_count() or 1, len(starts) // 2)
     if threads < 2 or not first.quick:
         return first.scan(starts)
     scanners = [first, *(Scanner(reference, actual, atol, rtol) for _ in range(threads - 1))]

@@ -34,7 +34,7 @@ def plain(reference, actual, atol, rtol):
 @pytest.mark.parametrize("seed", range(60))
 def test_agrees_with_plain_float64(seed):
     rng = np.random.default_rng(seed)
-    size = rng.choice([50, EXACT_BLOCK, EXACT_BLOCK + 1, BLOCK, BLOCK + 77]) * 2
+    size = rng.choice([50, EXACT_BLOCK, EXACT_BLOCK + 1, BLOCK // 2, BLOCK // 2 + 77]) * 2
     values = rng.uniform(-4, 4, size)
     noisy = values + rng.standard_normal(size) * rng.choice([0.003, 0.05, 0.5])
     noisy[rng.integers(size)] += 3
@@ -54,7 +54,7 @@ def test_agrees_with_plain_float64(seed):
 
 def test_threads_change_no_figure_and_memory_stays_small(monkeypatch):
     rng = np.random.default_rng(0)
-    reference = rng.standard_normal(40 * BLOCK + 5, np.float32)
+    reference = rng.standard_normal(10 * BLOCK + 5, np.float32)
     actual = (reference + np.float32(0.05) * rng.standard_normal(reference.size, np.float32))[
         ::-1
     ].copy()[::-1]
