@@ -1,6 +1,7 @@
 """Facts about a model's files: the graph without its weights, their size and their hash."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -44,14 +45,20 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 def model_files(path: Path, model: onnx.ModelProto) -> list[Path]:
     """The model's file, then the files of its external weights."""
-    locations = {
-        entry.value
-        for tensor in _tensors(model.graph)
-        if tensor.data_location == onnx.TensorProto.EXTERNAL
-        for entry in tensor.external_data
-        if entry.key == "location"
-    }
+    locations = {entry.value for entry in _locations(model)}
     return [path, *(path.parent / location for location in sorted(locations))]
+
+
+def anchor_weights(path: Path, model: onnx.ModelProto) -> Path:
+    """Point the model at the real files of its external weights, and give their folder.
+
+    The Hugging Face cache holds links, which onnxruntime follows only for a model given by path.
+    """
+    files = [file.resolve() for file in model_files(path, model)]
+    folder = Path(os.path.commonpath([file.parent for file in files]))
+    for entry in _locations(model):
+        entry.value = (path.parent / entry.value).resolve().relative_to(folder).as_posix()
+    return folder
 
 
 def size_and_hash(files: Iterable[Path]) -> tuple[int, str]:
@@ -63,6 +70,12 @@ def size_and_hash(files: Iterable[Path]) -> tuple[int, str]:
                 size += len(chunk)
                 digest.update(chunk)
     return size, digest.hexdigest()
+
+
+def _locations(model: onnx.ModelProto) -> Iterator[onnx.StringStringEntryProto]:
+    for tensor in _tensors(model.graph):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            yield from (entry for entry in tensor.external_data if entry.key == "location")
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:

@@ -14,7 +14,7 @@ import pandas as pd
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.cases import Signature, make_cases
 from onnxbench.runtime.discrepancy import FIGURES, check_tolerances
-from onnxbench.runtime.files import read_graph, subgraphs
+from onnxbench.runtime.files import anchor_weights, read_graph, subgraphs
 from onnxbench.runtime.model import Model, as_source
 from onnxbench.runtime.outputs import ALL_NAN, Tolerances, output_figures
 from onnxbench.runtime.session import Settings
@@ -58,7 +58,7 @@ def locate(
             f"{settings[0].label} and {settings[1].label} share no tensor name, so there is "
             "nothing to line up; compare their outputs with measure()"
         )
-    # Hints such as a config file are found beside the original, which the exposed copy is not.
+    # The originals load first: onnxruntime vets their weights' paths, and hints lie beside them.
     signatures = [Signature.of(Model.from_settings(each)) for each in settings]
     cases = make_cases(signatures, inputs, shapes, seed)
     models = [_exposing(list(nodes), *pair) for pair in zip(settings, protos, strict=True)]
@@ -94,7 +94,8 @@ def _exposing(names: list[str], settings: Settings, proto: onnx.ModelProto) -> M
     """The model with these tensors among its outputs. External weights stay where they are."""
     present = {value.name for value in proto.graph.output}
     proto.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in present)
-    folder = settings.source.parent if isinstance(settings.source, Path) else None
+    source = settings.source
+    folder = anchor_weights(source, proto) if isinstance(source, Path) else None
     exposed = replace(settings, source=proto.SerializeToString(), data_folder=folder)
     return Model.from_settings(exposed)
 

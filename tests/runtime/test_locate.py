@@ -36,6 +36,14 @@ def test_external_weights_stay_each_models_own(tmp_path):
     assert first(locate(*paths)) == ["m2"]
 
 
+def test_external_weights_behind_links_as_in_the_hugging_face_cache(tmp_path):
+    save_external(deep(4, fault_in=2), tmp_path / "blobs" / "m.onnx")
+    (tmp_path / "snapshot").mkdir()
+    for blob in (tmp_path / "blobs").iterdir():
+        (tmp_path / "snapshot" / blob.name).symlink_to(blob)
+    assert first(locate(deep(4), tmp_path / "snapshot" / "m.onnx")) == ["m2"]
+
+
 def test_nodes_out_of_order_are_sorted():
     reference = deep(4)
     reference.graph.node.reverse()

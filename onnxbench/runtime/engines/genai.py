@@ -24,6 +24,7 @@ GREEDY = {
 class Engine:
     def __init__(self, model: str, trust_remote_code: bool) -> None:
         self.folder = Path(model)
+        self.seen: set[tuple[int, ...]] = set()
         self.config = json.loads((self.folder / "genai_config.json").read_bytes())
         if not trust_remote_code and "custom_ops_library" in json.dumps(self.config):
             raise OnnxBenchError(
@@ -66,12 +67,16 @@ class Engine:
         parameters = og.GeneratorParams(self.model)
         parameters.set_search_options(max_length=self.length, **GREEDY)
         # This allocates the cache, which llama.cpp does on loading: neither is on the clock.
-        return _tokens(og.Generator(self.model, parameters), np.array(prompt, np.int32))
+        generator = og.Generator(self.model, parameters)
+        is_warm_up = tuple(prompt) not in self.seen
+        self.seen.add(tuple(prompt))
+        return _tokens(generator, np.array(prompt, np.int32), check_logits=is_warm_up)
 
 
-def _tokens(generator: Any, prompt: Any) -> Iterator[int]:
+def _tokens(generator: Any, prompt: Any, check_logits: bool) -> Iterator[int]:
     generator.append_tokens(prompt)  # Prompt processing happens here.
-    greedy(generator.get_logits().reshape(-1))  # Only as a check for NaN.
+    if check_logits:  # For NaN. GenAI has no need of this copy, so timed runs do without.
+        greedy(generator.get_logits().reshape(-1))
     while not generator.is_done():
         generator.generate_next_token()
         yield int(generator.get_next_tokens()[0])

@@ -62,7 +62,8 @@ class Engine:
 
     def generate(self, prompt: list[int]) -> Iterator[int]:
         # Not `generate`, which applies the penalties and sampling of the model's own config.
-        tokens, cache = prompt, {}
+        tokens = prompt
+        cache: dict[str, Any] = {}
         while True:
             with torch.inference_mode():
                 output = self.model(torch.tensor([tokens]), **cache, **self.options)
