@@ -23,9 +23,9 @@ from onnxbench.schema import ERRORS, PART_TIMES
 from onnxbench.sides import load_and_compare as load_and_compare
 from onnxbench.views.markup import sentence, styled
 from onnxbench.views.plots.axes import WIDTH
-from onnxbench.wording import plural
+from onnxbench.wording import plural, quantity, times
 
-_MANY_CASES, _MOST_TRENDS = 20, 8
+_MANY_CASES, _FEW_ROWS, _MOST_TRENDS = 20, 60, 8
 
 
 def _show(*things: object) -> None:
@@ -43,7 +43,7 @@ def _heading(title: str, prose: str = "") -> Markdown:
 
 def or_examples(given: Sequence[Any], *examples: str) -> list[Any]:
     """The sources given or, if there is none at all, the bundled examples, with a notice."""
-    if any(source is not None and source != {} for source in given):
+    if not all(source is None or (isinstance(source, dict) and not source) for source in given):
         return list(given)
     _show(f"This page shows example data ({', '.join(examples)}). Set the parameters for your own.")
     return [*map(ob.example, examples), *given[len(examples) :]]
@@ -70,9 +70,9 @@ def changes(cmp: pd.DataFrame) -> None:
 
 
 def rejected(rows: pd.DataFrame) -> None:
-    """The rows of a verdict that the gate rejects."""
-    if len(rows):
-        _show(_heading("Rejected"), ob.table(rows))
+    """The rows that the gate rejects, unless all rows are few enough to read in one table."""
+    if rows["rejected"].any() and len(rows) > _FEW_ROWS:
+        _show(_heading("Rejected"), ob.table(rows[rows["rejected"]]))
 
 
 def groups(cmp: pd.DataFrame) -> None:
@@ -106,10 +106,17 @@ def errors(df: pd.DataFrame) -> None:
     """The errors of each output."""
     rows = df[is_metric(df, ERRORS) & df["value"].notna()]
     if len(rows):
-        metric = str(rows["metric"].iloc[0]).partition(":")[0]
-        summary = ob.summarize(rows)[["run", "variant", "key", "metric", "unit", "median"]]
-        table = ob.table(summary.rename(columns={"median": "value"}), page=10)
-        _show(_heading("Errors per output"), ob.plots.errors(rows, metric), table)
+        table = ob.summarize(rows).astype({"metric": str})
+        inexact = table.groupby("variant", observed=True)["median"].transform("max") > 0
+        table = table[inexact] if inexact.any() else table  # without the reference's own zeros
+        table[["metric", "output"]] = table["metric"].str.partition(":")[[0, 2]]
+        wide = table.pivot(
+            index=["run", "variant", "key", "output"], columns="metric", values="median"
+        )
+        if (table["output"] != "").any():
+            wide = wide.rename(index={"": "(worst)"}, level="output")
+        plot = ob.plots.errors(rows, table["metric"].iloc[0])
+        _show(_heading("Errors per output"), plot, ob.table(wide, page=10))
 
 
 def divergence(df: pd.DataFrame, models: Mapping[str, Any], **options: Any) -> None:
@@ -170,22 +177,16 @@ def explained(cmp: pd.DataFrame, weights: Weights = None) -> None:
         return
     table = ob.rollup(rows, "key", weights).dropna(subset="delta")
     table = table.sort_values("delta", key=abs, ascending=False)
-    columns = [
-        "network",
-        "run",
-        "variant",
-        "key",
-        "unit",
-        "baseline_total",
-        "total",
-        "delta",
-        "share",
-    ]
-    whole = ob.rollup(rows, None, weights).filter(
-        [*columns[:5], "cases", *columns[5:7], "total_speedup"]
-    )
-    prose = "Weighted totals, and each part's share of their net change."
-    _show(_heading("What explains the change", prose), ob.table(whole))
+    columns = ["network", "run", "variant", "key", "unit", "baseline_total", "total", "delta"]
+    if table["share"].abs().max() < 2:  # where gains and losses cancel, shares only confuse
+        columns.append("share")
+    _show(_heading("What explains the change"))
+    for whole in ob.rollup(rows, None, weights).dropna(subset="total_speedup").to_dict("records"):
+        name = " ".join(filter(None, (whole.get(n) for n in ("network", "run", "variant"))))
+        old, new = (quantity(whole[total], "s") for total in ("baseline_total", "total"))
+        _show(
+            f"{name}: the weighted total went from {old} to {new} ({times(whole['total_speedup'])})."
+        )
     _show(ob.plots.explain(rows, weights=weights), ob.table(table.filter(columns), page=10))
 
 

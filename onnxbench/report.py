@@ -120,8 +120,12 @@ def _execute(
             own = KernelSpecManager(kernel_dirs=[])
             super().__init__(**settings, kernel_spec_manager=own, transport_encryption="auto")
 
+        async def _async_interrupt_kernel(self) -> None:
+            """Shutting down interrupts first, which an idle kernel logs as an error."""
+
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     document.metadata.update(kernelspec=kernel, onnxbench_report=name)
+    in_jupyter = type(sys.stderr).__module__.startswith("ipykernel")
     deadline = time.monotonic() + timeout
     # nbconvert takes a second to import, which can pass while the kernel works.
     warming = Thread(target=import_module, args=["onnxbench.views.page"])
@@ -130,7 +134,7 @@ def _execute(
             document,
             None,
             values,
-            progress_bar=progress and (sys.stderr.isatty() or "ipykernel" in sys.modules),
+            progress_bar=progress and (sys.stderr.isatty() or in_jupyter),
             kernel_manager_class=ThisInterpreter,
             extra_arguments=["--matplotlib=inline"],
             timeout_func=lambda _: max(math.ceil(min(deadline - time.monotonic(), 1e9)), 1),

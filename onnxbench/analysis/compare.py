@@ -36,7 +36,8 @@ from onnxbench.analysis.verdicts import (
     judge,
 )
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import Array, as_text, categorical, checked
+from onnxbench.frames import as_text, categorical, checked
+from onnxbench.schema import Array
 
 Labels = str | Sequence[str] | None
 

@@ -5,7 +5,8 @@ import pandas as pd
 
 from onnxbench.analysis.verdicts import VERDICTS, by_threshold
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import Array, as_text, categorical
+from onnxbench.frames import as_text, categorical
+from onnxbench.schema import Array
 
 
 def with_threshold(cmp: pd.DataFrame, threshold: Array | float) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from onnxbench.analysis.series import SERIES, case_weights, described, estimate
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import checked
+from onnxbench.frames import checked
 
 THEORY = ["theory_ops", "theory_ios", "compute_force", "io_bandwidth"]
 GRADES = ["poor", "unqualified", "qualified", "good"]

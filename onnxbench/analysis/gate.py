@@ -14,7 +14,8 @@ from onnxbench.analysis.comparison import checked_comparison, is_comparison, wit
 from onnxbench.analysis.series import codes, is_metric, labels, used
 from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, SAME, VERDICTS, WORSE
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import ERRORS, Array, base_metric, categorical, checked
+from onnxbench.frames import categorical, checked
+from onnxbench.schema import ERRORS, Array, base_metric
 from onnxbench.wording import first_line, quantity, times
 
 BudgetPath = str | os.PathLike[str] | None

@@ -22,7 +22,8 @@ from onnxbench.analysis.series import (
 )
 from onnxbench.analysis.verdicts import ERROR_FLOOR, ERROR_GROWTH, judged_by_default
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import ERRORS, checked
+from onnxbench.frames import checked
+from onnxbench.schema import ERRORS
 
 MIN_RUNS = 4
 _CELLS_AT_ONCE = 2**19  # keeps the working arrays in the processor's cache

@@ -13,6 +13,8 @@ MIN_CASES_FOR_SUITE_NOISE = 20
 MAX_SUITE_NOISE = 0.10
 # How much one process differs from the next, which its own iterations cannot show.
 PROCESS_NOISE = 0.015
+# Matches the remarks below, which hold for a whole suite and not for one case.
+SUITE_REMARK = r"(?:^|; )(?:no repeats|one number a side|one process a side)[^;]*$"
 
 
 class Noise(NamedTuple):

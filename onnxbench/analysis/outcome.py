@@ -40,10 +40,9 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         past = rows["limit"].notna().to_numpy() & (verdict > MISSING) & (verdict != FIXED)
         cause = np.select([past & (verdict != WORSE), verdict == FIXED], [ADDED, FAILED], verdict)
         causes = _gravest(case[rejected], cause[rejected])
-        names = {**dict(enumerate(VERDICTS)), ADDED: "past a limit"}
-        why = (
-            ", ".join(f"{n:,} {names[code]}" for code, n in enumerate(causes) if n) + f" of {total}"
-        )
+        names = {WORSE: "worse", FAILED: "failed", MISSING: "missing", ADDED: "past a limit"}
+        found = (f"{causes[code]:,} {name}" for code, name in names.items() if causes[code])
+        why = f"{', '.join(found)}, of {total}"
     elif not by:
         limited = " or past a limit" if rows["limit"].notna().any() else ""
         why = f"nothing failed{limited} in {total}"
@@ -52,9 +51,11 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         why += f", but {counts['unsure']:,} too noisy to tell" if counts["unsure"] else ""
     sides = ", ".join(_some(used(rows, by or "run"), 4))
     accuracy, unchecked = _accuracy(rows)
+    if unchecked and not rejected.any():  # never a bare pass
+        why += f"; {accuracy.partition(', for want')[0]}"
     return Outcome(
         passed=not rejected.any(),
-        title=f"{sides} against {', '.join(used(rows, 'against'))}" if by else sides,
+        title=f"{sides} against {', '.join(used(rows, 'against'))}" if by else f"run {sides}",
         why=why,
         counts=counts if by else {},
         speed=geomeans(rows) if by else [],
@@ -164,6 +165,8 @@ def _caveats(rows: pd.DataFrame, case: Array) -> list[str]:
     verdict, judged = codes(rows, "verdict"), rows["judged"].to_numpy()
     rejected = rows["rejected"].to_numpy()
     caveats = []
+    if (rows["by"] == "").all() and len(used(rows, "variant")) > 1:
+        caveats.append("one run is gated on failures and limits only, not on its variants' speed")
     waived = ~rejected & (rows["reason"] != "").to_numpy()
     allowed = judged & (verdict == MISSING) & ~rejected & ~waived
     for chosen, text in ((waived, "waived by the budget"), (allowed, "missing, which is allowed")):

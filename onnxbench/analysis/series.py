@@ -9,7 +9,8 @@ import pandas as pd
 
 from onnxbench.analysis.statistics import stalls, trimmed_means
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import ACCURACY, COLUMNS, IDENTITY, Array, base_metric, categorical
+from onnxbench.frames import categorical
+from onnxbench.schema import ACCURACY, COLUMNS, IDENTITY, Array, base_metric
 
 SERIES = ("run", "variant", "key", "metric")
 

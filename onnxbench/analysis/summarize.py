@@ -10,7 +10,7 @@ from onnxbench.analysis.noise import PROCESS_NOISE
 from onnxbench.analysis.series import SERIES, described, estimate, own_columns, where
 from onnxbench.analysis.statistics import quantile
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import checked
+from onnxbench.frames import checked
 
 
 def summarize(df: pd.DataFrame) -> pd.DataFrame:

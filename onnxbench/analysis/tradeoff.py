@@ -8,7 +8,8 @@ from onnxbench.analysis.compare import compare, uncompared
 from onnxbench.analysis.gate import BudgetPath, review
 from onnxbench.analysis.outcome import main_metric
 from onnxbench.analysis.series import choose, is_metric, used
-from onnxbench.schema import ACCURACY, checked
+from onnxbench.frames import checked
+from onnxbench.schema import ACCURACY
 
 _CASE = ["run", "key", "variant"]
 _RATIOS = ["speedup", "speedup_low", "speedup_high"]

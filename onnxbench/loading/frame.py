@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import as_text, categorical, tidy
 from onnxbench.loading.keys import Part
 from onnxbench.readers.results import Column, Kind, Results
-from onnxbench.schema import COLUMNS, TIMESTAMP, Array, as_text, categorical, tidy
+from onnxbench.schema import COLUMNS, TIMESTAMP, Array
 
 
 def build(parts: list[Part]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from onnxbench.errors import OnnxBenchError
 from onnxbench.loading.sources import Member
@@ -84,8 +85,11 @@ def _found_roots(by_path: dict[str, list[Part]]) -> dict[str, str]:
     for run, cases in paths.items():
         folders = {(path.rpartition("/")[0], operator) for path, operator in cases.items()}
         above = {_above_operator(_normal(f"{folder}/"), operator) for folder, operator in folders}
-        common = os.path.commonprefix(list(above))
-        roots[run] = common[: common.rfind("/") + 1]
+        shared = takewhile(
+            lambda names: len(set(names)) == 1,
+            zip(*(a.split("/")[:-1] for a in above), strict=False),
+        )
+        roots[run] = "".join(f"{names[0]}/" for names in shared)
         between[run] = {folder[len(roots[run]) :] for folder in above}
     if set().union(*between.values()) <= {""}:
         return roots
@@ -97,8 +101,8 @@ def _found_roots(by_path: dict[str, list[Part]]) -> dict[str, str]:
         endings = [root[at + 1 :] for at in range(-1, len(root)) if at < 0 or root[at] == "/"]
         likely = [e for e in endings[::-1] if not e or any(k.startswith(e) for k in known)]
         if len(likely) > 1:
-            shared = [sum(len({e + key for key in keys[run]} & o) for o in others) for e in likely]
-            roots[run] = root.removesuffix(likely[shared.index(max(shared))])
+            paired = [sum(len({e + key for key in keys[run]} & o) for o in others) for e in likely]
+            roots[run] = root.removesuffix(likely[paired.index(max(paired))])
     return roots
 
 

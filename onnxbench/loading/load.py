@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import as_text, categorical, checked
 from onnxbench.loading.copies import without_copies
 from onnxbench.loading.frame import build
 from onnxbench.loading.keys import Part, Roots, assign_keys
@@ -21,7 +22,7 @@ from onnxbench.readers import SAVED, Outcome
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table import from_frame
 from onnxbench.readers.table_results import to_results
-from onnxbench.schema import COLUMNS, TEXT, as_text, categorical, checked
+from onnxbench.schema import COLUMNS, TEXT
 
 _NOT_RESULTS = Outcome("", [])
 
@@ -105,7 +106,9 @@ def load_sources(
     options = Options(told or None, None if keys is None else _listed(keys), repeats)
     runs = resolve(sources)
     outcomes = _read(runs, options, executor, progress)
-    if (metrics or keys) and not any(outcome.format == "table" for outcome in outcomes.values()):
+    if (metrics or keys) and not any(
+        one.format == "table" or one.error for one in outcomes.values()
+    ):
         raise OnnxBenchError(
             "metrics= and keys= describe a table's columns, and no table was loaded. "
             "To choose rows, pass select={'metric': [...], 'key': [...]}."

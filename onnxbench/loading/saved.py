@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from onnxbench.frames import as_text, checked
 from onnxbench.loading.keys import Part
 from onnxbench.loading.parquet import read_saved
 from onnxbench.loading.sources import Member, Run, shortest_labels
 from onnxbench.readers.results import numbered
-from onnxbench.schema import as_text, checked
 
 
 @dataclass

@@ -5,7 +5,8 @@ import re
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import IDENTITY, as_text
+from onnxbench.frames import as_text
+from onnxbench.schema import IDENTITY
 
 _SEPARATORS = "/_-,.: "
 

@@ -44,7 +44,14 @@ READERS: tuple[ModuleType, ...] = (
 SAVED = "saved"  # the format of any Parquet file that `save` wrote; the loader reads those itself
 SAVED_MARK = b"onnxbench_format"
 
-_RESULT_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".tsv", ".xlsx", ".parquet")
+# The characters that such a file can begin with. Sound workbooks and Parquet never get that far.
+_OPENINGS = {
+    ".json": b'{["/0123456789',
+    ".jsonl": b'{["',
+    ".xml": b"<",
+    ".xlsx": b"",
+    ".parquet": b"",
+}
 # What a reader raises when a file has its format's marks, but not its shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, csv.Error)
 _UNZIPPING = (EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError)
@@ -73,7 +80,7 @@ def _read(path: str, options: Options) -> Outcome:
         file = File(path)
         if file.head.startswith(b"PAR1") and _is_saved(path):
             return Outcome(SAVED, [])
-        reader = next((reader for reader in READERS if reader.matches(file)), None)
+        reader = None if file.binary else next((one for one in READERS if one.matches(file)), None)
         if reader is None and table.matches(file, options):
             reader = table
         if reader is None:
@@ -100,19 +107,18 @@ def _is_saved(path: str) -> bool:
 
 def _refuse_if_cut_off(file: File) -> None:
     """A file cut before its format shows must not be passed over as something else."""
-    name = file.path.lower().removesuffix(".gz")
-    if not file.small or not name.endswith(_RESULT_SUFFIXES):
-        return
     head = file.head.strip()
-    if not head.strip(b"\0"):
+    if file.named(*_OPENINGS, ".csv", ".tsv") and not head.strip(b"\0"):
         raise file.error("the file is empty. Write it again from a complete run.", 1)
-    if opens_with(head, b"{[") and name.endswith((".json", ".jsonl")):
+    if any(
+        file.named(suffix) and not opens_with(head, first) for suffix, first in _OPENINGS.items()
+    ):
+        raise file.damaged("it does not begin as such a file does", 1)
+    if file.small and file.named(".json", ".jsonl"):
         try:
             file.records()
         except OnnxBenchError as error:
             if "EOF while" in str(error):  # settings with comments are not JSON, but are whole
                 raise
-    elif opens_with(head, b"<") and b"</" not in head and not head.endswith(b"/>"):
+    elif file.small and file.named(".xml") and b"</" not in head and not head.endswith(b"/>"):
         raise file.damaged("no element is closed", head.count(b"\n") + 1)
-    elif name.endswith((".xlsx", ".parquet")):
-        raise file.damaged("it does not begin as such a file does")

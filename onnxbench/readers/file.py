@@ -35,7 +35,11 @@ class File:
             with gzip.open(path) as unzipped:
                 self._start = unzipped.read(HEAD_BYTES)
         self.small = len(self._start) < HEAD_BYTES
-        self.head = self._start if self._start.startswith(_ZIP_OR_PARQUET) else _utf8(self._start)
+        self.binary = self._start.startswith(_ZIP_OR_PARQUET)
+        self.head = self._start if self.binary else _utf8(self._start)
+
+    def named(self, *suffixes: str) -> bool:
+        return self.path.lower().removesuffix(".gz").endswith(suffixes)
 
     def error(self, cause: str, line: int | None = None) -> OnnxBenchError:
         return OnnxBenchError(f"{self.path}{f':{line}' if line else ''}: {cause}")

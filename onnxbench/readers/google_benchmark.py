@@ -22,7 +22,7 @@ _NOT_COUNTERS |= {"repetition_index", "threads", "iterations", "complexity_n", "
 _NOT_COUNTERS |= {"cpu_coefficient", "real_coefficient"}
 _TIMES = {"real_time": "time", "cpu_time": "cpu_time"}
 _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
-_CSV_HEADER = re.compile(r"\W*name\W+iterations\W+real_time\W+cpu_time", re.I)
+_CSV_HEADER = re.compile(r"name\W+iterations\W+real_time\W+cpu_time", re.I)
 
 
 def matches(file: File) -> bool:
@@ -48,7 +48,7 @@ def read(file: File, options: Options) -> list[Results]:
 
 def _csv_rows(file: File) -> tuple[list[Row], Row]:
     lines = file.lines()
-    top = next(at for at, line in enumerate(lines) if _CSV_HEADER.match(line))
+    top = next(at for at, line in enumerate(lines) if _CSV_HEADER.search(line))
     delimiter = sniff_delimiter(lines[top])
     (_, header), *body = split_rows(file, lines, top, delimiter)
     names = [name.lower() if name.lower() in {*_NOT_COUNTERS, *_TIMES} else name for name in header]

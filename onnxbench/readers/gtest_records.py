@@ -36,7 +36,9 @@ _MLU = {
     "repeat_num": ("repeat_num", 1.0, "", ""),
 }
 _DIFF = re.compile(r"(.+)_error_(diff(?:1|2|3|3_2|4|_kl))")
-_MEASUREMENT_LINE = re.compile(r"^(?:\[.*|DIFF\w+: .*|Failed)(?:\n|$)", re.M)
+_MEASUREMENT_LINE = re.compile(
+    r"^(?:\[.*|DIFF\w+: .*|Failed|.*Errors found during test)(?:\n|$)", re.M
+)
 
 
 def to_results(batches: Iterable[list[Record]], root: Record, hidden: Collection[str]) -> Results:

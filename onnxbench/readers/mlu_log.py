@@ -22,7 +22,7 @@ _PROPERTIES = {
     "GPU Compute Efficiency": "compute_efficiency_gpu",
     "GPU Workspace Size": "workspace_size_gpu",
 }
-_LABELLED = re.compile(r"\[([^\]]*?) *\](:?) ?(.*)")
+_LABELLED = re.compile(r"\[([^\]]*)\](:?) ?(.*)")
 
 
 def matches(file: File) -> bool:

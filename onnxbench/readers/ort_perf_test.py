@@ -10,7 +10,7 @@ from onnxbench.schema import UNITS
 
 _NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _ROW = re.compile(rf"(.*),({_NUMBER}),(\d+),(-?\d+),(\d+)")
-_FIRST_ROW = re.compile(rf"\s*[^\n]*,{_NUMBER},\d+,-?\d+,0\s".encode())
+_FIRST_ROW = re.compile(rf"\s*+[^\n]*,{_NUMBER},\d+,-?\d+,0\s".encode())
 _AVERAGE = re.compile(rb"Average (?:inference )?time cost|Session creation time cost")
 _STATISTIC = re.compile(rf"([A-Za-z][\w ]*?)(?: is |: ?)({_NUMBER}) ?(\w*)")
 _METRICS = {

@@ -24,14 +24,17 @@ _JSON_RECORDS = re.compile(rb"\s*\[\s*\{")
 
 
 def matches(file: File, options: Options) -> bool:
-    if file.head.startswith((b"PK\x03\x04", b"PAR1")):
+    if file.binary:
         return True  # only the whole file tells
     if opens_with(file.head, b"<") or b"\0" in file.head:
         return False
     text = file.head.decode()
     if _is_json(file):
         return names_a_metric(_JSON_FIELD.findall(text), options)
-    return not opens_with(file.head, b"{") and _text_header(text.splitlines(), options) is not None
+    return (
+        not opens_with(file.head, b"{")
+        and _text_header(file, text.splitlines(), options) is not None
+    )
 
 
 def read(file: File, options: Options) -> list[Results]:
@@ -56,14 +59,14 @@ def from_frame(frame: "pd.DataFrame", name: str) -> Table:
 
 
 def _is_json(file: File) -> bool:
-    lone_line = file.path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    lone_line = file.named(".jsonl", ".ndjson")
     return bool(_JSON_RECORDS.match(file.head)) or is_json_lines(file.head) or lone_line
 
 
 def _tables(file: File, options: Options) -> Iterator[Table]:
     if file.head.startswith(b"PAR1"):
         yield from _parquet(file, options)
-    elif file.head.startswith(b"PK\x03\x04"):
+    elif file.binary:
         yield from _workbook(file, options)
     elif _is_json(file):
         records = [dict(_flattened(record)) for record in file.records()]
@@ -72,7 +75,7 @@ def _tables(file: File, options: Options) -> Iterator[Table]:
         yield Table(file.path, header, columns, range(1, len(records) + 1))
     else:
         lines = file.utf8().decode().splitlines()
-        top = _text_header(lines, options) or 0
+        top = _text_header(file, lines, options) or 0
         delimiter = sniff_delimiter(lines[top])
         yield _table(file.path, split_rows(file, lines, top, delimiter), delimiter)
 
@@ -85,16 +88,15 @@ def _table(path: str, rows: list[NumberedRow], delimiter: str = "", sheet: str =
     return Table(path, header, columns or [[] for _ in header], lines, delimiter, sheet)
 
 
-def _text_header(lines: list[str], options: Options) -> int | None:
+def _text_header(file: File, lines: list[str], options: Options) -> int | None:
     rows = [[cell.strip(' "') for cell in _CELL_BREAK.split(line)] for line in lines[:500]]
-    # Words such as `latency` turn up in prose and logs too, but not as a whole short cell.
     top = _header([row if max(map(len, row)) < 80 else ["title"] for row in rows], options)
-    return None if top is None or (len(rows[top]) == 1 and not _lone_column(rows, top)) else top
-
-
-def _lone_column(rows: list[list[str]], top: int) -> bool:
-    below = [row[0] for row in rows[top + 1 :] if row[0] and row != rows[top]]
-    return bool(below) and all(map(NUMBER.fullmatch, below))
+    if top is None or file.named(".csv", ".tsv"):
+        return top
+    # Words such as `latency` turn up in prose and logs too, but not above a row of numbers.
+    below = next((row for row in rows[top + 1 :] if any(row)), [])
+    is_table = len(below) >= len(rows[top]) and any(map(NUMBER.fullmatch, below))
+    return top if is_table else None
 
 
 def _header(rows: Sequence[list[str]], options: Options) -> int | None:
@@ -103,7 +105,7 @@ def _header(rows: Sequence[list[str]], options: Options) -> int | None:
     filled = ((at, [cell for cell in row if cell]) for at, row in enumerate(rows) if any(row))
     for seen, (at, cells) in enumerate(filled):
         has_numbers = any(map(NUMBER.fullmatch, cells))
-        if seen > MAX_TITLE_ROWS or (has_numbers and width > 1):
+        if seen > MAX_TITLE_ROWS or (has_numbers and 2 < width <= len(cells)):
             break
         if not has_numbers and len(cells) > width and names_a_metric(cells, options):
             best, width = at, len(cells)

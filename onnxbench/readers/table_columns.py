@@ -127,6 +127,7 @@ def lay_out(table: Table, options: Options) -> Layout:
                 layout.numbers.append(at)
         elif options.keys is None:
             layout.keys.append(at)
+    layout.numbers.sort()
     return layout
 
 

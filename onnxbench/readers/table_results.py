@@ -173,6 +173,10 @@ def _series(
         labels.append((name, "".join(units) or stated_unit))
         parsed.append((np.array(kept, int), np.array(values, float)))
     settled = settle_metrics(table, labels, options)
+    if "better" in layout.roles:  # already tidy, so its names stand
+        settled = [
+            (h._replace(name=name), "") for (h, _), (name, _) in zip(settled, labels, strict=True)
+        ]
     repeated = [name for name, n in Counter(h.name for h, _ in settled).items() if n > 1]
     if repeated and "metric" not in layout.roles:
         raise table.error(f"two columns both hold {repeated[0]!r}. Choose one with metrics=[...].")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import tidy
 from onnxbench.runtime.arguments import check_counts, check_seconds, labelled
 from onnxbench.runtime.cases import Cases, make_cases
 from onnxbench.runtime.discrepancy import check_tolerances
@@ -29,7 +30,7 @@ from onnxbench.runtime.records import (
 from onnxbench.runtime.rounds import run_rounds
 from onnxbench.runtime.session import Providers
 from onnxbench.runtime.timing import latency_rows, time_calls
-from onnxbench.schema import Array, tidy
+from onnxbench.schema import Array
 
 Variant = OnnxVariant | CallableVariant
 

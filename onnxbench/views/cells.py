@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.comparison import is_comparison, verdict_codes
+from onnxbench.analysis.noise import SUITE_REMARK
 from onnxbench.analysis.series import is_metric
 from onnxbench.analysis.verdicts import ADDED, SAME, VERDICTS, WORSE
-from onnxbench.schema import MAIN_TIMES, Array, as_text, meaning
+from onnxbench.frames import as_text
+from onnxbench.schema import MAIN_TIMES, Array, meaning
 from onnxbench.wording import factor, first_line, interval, percent, printable, quantity, times
 
 _IN_UNIT = {"baseline", "value", "median", "spread", "low", "high", "before", "after", "limit"}
@@ -19,7 +21,7 @@ _SHARES = {"share", "group_share", "efficiency"}
 _UNITS = {"ops_per_second": "1/s"}
 _HIDDEN = {"unit", "change", "judged", "beyond_noise", "threshold", "weight", "by", "against"}
 _HIDDEN |= {"rejected", "reason", "env", "independent"}
-_TITLES = {"key": "case", "max_abs_error": "max abs error"}
+_TITLES = {"key": "case"}
 
 
 class Cells(NamedTuple):
@@ -64,6 +66,10 @@ def to_cells(frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> list[Cel
             # The row shows a plain regression by itself; a limit or a waiver has to be said.
             telling = frame["reason"].astype(str).str.contains(" the limit of | \\((?:its )?waive")
             column = frame["reason"].astype(str).where(telling, column.astype(str))
+        if name == "note" and "judged" in frame:  # said once, with the verdict
+            column = column.astype(str).str.replace(SUITE_REMARK, "", regex=True)
+            if (column == "").all():
+                continue
         if column.dtype.kind not in "fiu":
             columns.append(_text_cells(name, title, column))
             continue
@@ -97,7 +103,9 @@ def text_rows(columns: list[Cells], count: int | None = None) -> list[tuple[str,
 
 def _title(name: str) -> str:
     return (
-        name.replace("_", " ") if name in _IN_UNIT | _SHARES | {"runs_since", "op_type"} else name
+        name.replace("_", " ")
+        if name in _IN_UNIT | _SHARES | {"runs_since", "op_type", "first_divergence"}
+        else name
     )
 
 
@@ -113,6 +121,8 @@ def _shown(frame: pd.DataFrame) -> list[str]:
         hidden.add("better")
     if "judged" in frame:
         hidden |= {"group", "evidence", "limit"}
+        if not frame["judged"].all() and (frame["by"] != "").all():
+            hidden.discard("judged")
     if "geomean" in frame:
         hidden |= {name for name in VERDICTS if name in frame and not frame[name].any()}
     if "by" in frame and (frame["by"] == "").all():
@@ -130,7 +140,8 @@ def _shown(frame: pd.DataFrame) -> list[str]:
         {"note"} if "reason" in frame and (frame["reason"] != "").any() else set()
     )
     names = [str(name) for name in frame.columns if name not in hidden]
-    return sorted(names, key=lambda name: name != "verdict" or "judged" not in frame)
+    places = {"verdict": -1, "note": 1} if "judged" in frame else {}
+    return sorted(names, key=lambda name: places.get(name, 0))
 
 
 def _text_cells(name: str, title: str, column: "pd.Series[Any]") -> Cells:

@@ -18,7 +18,7 @@ from onnxbench.analysis.outcome import count_cases, geomeans, main_metric
 from onnxbench.analysis.series import codes, labels, used
 from onnxbench.analysis.verdicts import VERDICTS
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import checked
+from onnxbench.frames import checked
 from onnxbench.views import plots
 from onnxbench.views.cells import urgency
 from onnxbench.views.markup import sentence, styled, tiles
@@ -93,10 +93,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             return
         with self._updating():
             if name == "by":
-                sides = used(self.df, self.controls["by"].value)
-                for side, label in (("baseline", sides[0]), ("candidate", sides[-1])):
-                    self.controls[side].options = sides
-                    self.controls[side].value = label
+                self._offer_sides()
             if name != "case":
                 self._show_view()
             if (
@@ -121,6 +118,15 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
                 raise
         finally:
             self._busy = False
+
+    def _offer_sides(self) -> None:
+        """Start from the first and the last side that have the metric."""
+        by, metric = self.controls["by"].value, self.controls["metric"].value
+        sides, having = used(self.df, by), used(self.df[self.df["metric"] == metric], by)
+        first, *_, last = having if len(having) > 1 else sides
+        for name, label in (("baseline", first), ("candidate", last)):
+            self.controls[name].options = sides
+            self.controls[name].value = label
 
     def _show_view(self) -> None:
         chosen = {name: control.value for name, control in self.controls.items()}

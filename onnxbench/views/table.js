@@ -48,6 +48,7 @@
   search.addEventListener("input", filter);
   back.addEventListener("click", () => { first -= size; draw(); });
   forward.addEventListener("click", () => { first += size; draw(); });
-  search.hidden = count < 2;
+  search.hidden = false;
+  if (count < 2) search.parentElement.style.display = "none";
   draw();
 })();

@@ -47,8 +47,7 @@ class Verdict:
 
     @property
     def why(self) -> str:
-        unchecked = self.passed and self.outcome.accuracy_unchecked
-        return self.outcome.why + ("; accuracy not checked" if unchecked else "")
+        return self.outcome.why
 
     def __bool__(self) -> bool:
         return self.passed
@@ -61,7 +60,7 @@ class Verdict:
         found = self.outcome
         sections = {
             "Geomean": found.speed,
-            "Accuracy": [found.accuracy],
+            "Outputs": [found.accuracy],
             "Environment": self._environment(),
             "Notes": found.caveats,
         }

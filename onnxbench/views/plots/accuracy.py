@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from onnxbench import wording
 from onnxbench.analysis.series import is_metric, used
 from onnxbench.analysis.tradeoff import tradeoff as tradeoff_table
-from onnxbench.schema import as_text, checked
+from onnxbench.frames import as_text, checked
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes
 

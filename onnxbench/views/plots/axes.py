@@ -170,7 +170,11 @@ def quantity_axis(ax: Axes, unit: str, which: Literal["x", "y"] = "x") -> None:
     if axis.get_scale() == "linear":
         scale, name = scale_for(float(np.abs(axis.get_view_interval()).max()), unit)
         low, high = axis.get_view_interval() / scale
-        ticks = [t for t in ticker.MaxNLocator(6).tick_values(low, high) if low <= t <= high]
+        ticks = [
+            t
+            for t in ticker.MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high)
+            if low <= t <= high
+        ]
         axis.set_ticks(
             np.array(ticks) * scale, [f"{t:,.6g} {name}".strip() if t else "0" for t in ticks]
         )

@@ -10,7 +10,7 @@ from onnxbench.analysis.efficiency import efficiency, time_shares
 from onnxbench.analysis.history import run_order
 from onnxbench.analysis.series import choose, used
 from onnxbench.analysis.summarize import summarize
-from onnxbench.schema import checked
+from onnxbench.frames import checked
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes
 

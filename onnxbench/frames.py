@@ -1,0 +1,85 @@
+"""Building and checking tidy frames."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from onnxbench.errors import OnnxBenchError
+from onnxbench.schema import COLUMNS, STATUSES, TEXT, TIMESTAMP, Array, meaning
+
+
+def categorical(codes: Array, labels: Iterable[str]) -> pd.Categorical:
+    """A text column from codes into distinct labels."""
+    categories = labels if isinstance(labels, pd.Index) else pd.Index(list(labels), dtype="str")
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(categories), validate=False)
+
+
+def as_text(values: Any, default: str = "") -> pd.Categorical:
+    """A text column without nulls. Categories keep their order, or that of first appearance."""
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        column = pd.Categorical(values)
+        codes, labels = column.codes, column.categories
+        if labels.dtype == "str" and (not len(codes) or codes.min() >= 0):
+            return column.as_unordered() if column.ordered else column
+    else:
+        codes, labels = pd.factorize(pd.Series(values, copy=False))
+    # Code -1 takes the last name, which is the default.
+    names = [*map(str, labels), *([default] if (codes < 0).any() else [])]
+    merged, distinct = pd.factorize(pd.Index(names, dtype="str"))
+    return categorical(merged[codes], distinct)
+
+
+def tidy(data: pd.DataFrame | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Give rows the columns and types of the tidy frame, keeping any columns of the caller's.
+
+    Absent columns and nulls take their defaults; `unit` and `better` follow from the metric.
+    """
+    frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(list(data))
+    frame = frame.reset_index(drop=True)
+    columns: dict[str, Any] = {}
+    for name, (dtype, default) in COLUMNS.items():
+        try:
+            columns[name] = _column(frame.get(name), dtype, default, len(frame))
+        except (TypeError, ValueError) as error:
+            raise OnnxBenchError(f"column {name!r} must be {dtype}: {error}") from error
+    metric = columns["metric"]
+    for position, name in enumerate(("unit", "better")):
+        if name not in frame or frame[name].hasnans:
+            implied = np.array([meaning(m)[position] for m in metric.categories], dtype=object)
+            filled = pd.Series(implied[metric.codes], dtype=object)
+            given = frame[name].astype(object) if name in frame else filled
+            columns[name] = as_text(given.where(given.notna(), filled))
+    extra = {name: frame[name] for name in frame.columns if name not in COLUMNS}
+    return pd.DataFrame({**columns, **extra}, copy=False)
+
+
+def checked(df: pd.DataFrame) -> pd.DataFrame:
+    """A user's frame, filtered, concatenated or built by hand, as a sound tidy frame."""
+    if not isinstance(df, pd.DataFrame):
+        raise OnnxBenchError(f"expected a frame from load or measure, not {type(df).__name__}.")
+    if "verdict" in df and "sample" not in df:
+        raise OnnxBenchError("this is a comparison. Give the frame from load or measure instead.")
+    if absent := [name for name in ("key", "metric", "value") if name not in df]:
+        raise OnnxBenchError(f"the frame has no {absent[0]!r} column. Pass it through load first.")
+    frame = tidy(df)
+    for name, allowed in (("status", STATUSES), ("better", ("lower", "higher", ""))):
+        for word in set(frame[name].cat.categories) - set(allowed):
+            if (frame[name] == word).any():
+                raise OnnxBenchError(f"column {name!r} holds {word!r}, but takes only {allowed}.")
+    return frame
+
+
+def _column(given: "pd.Series[Any] | None", dtype: str, default: Any, length: int) -> Any:
+    if dtype == TEXT:
+        if given is None:
+            return categorical(np.zeros(length, np.int8), [default])
+        return as_text(given, default)
+    if given is None:
+        return pd.Series(default, index=pd.RangeIndex(length), dtype=dtype)
+    if given.dtype == dtype:
+        return given
+    if dtype == TIMESTAMP:
+        return pd.to_datetime(given, utc=True, format="ISO8601").dt.as_unit("us")
+    return given.where(given.notna(), default).astype(np.dtype(dtype))

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import onnxbench as ob
+from onnxbench.frames import tidy
+
+
+def history(levels, noise=0.02, seed=0, metric="time"):
+    levels = np.atleast_2d(levels)
+    values = levels * np.random.default_rng(seed).lognormal(0, noise, levels.shape)
+    keys, runs = map(str, range(len(levels))), (f"run{at}" for at in range(levels.shape[1]))
+    index = pd.MultiIndex.from_product([keys, runs], names=["key", "run"])
+    frame = pd.DataFrame({"value": values.ravel(), "metric": metric}, index).reset_index()
+    return tidy(frame.sample(frac=1, random_state=0))
+
+
+@pytest.mark.parametrize("seed", range(100, 105))
+def test_steps_are_found_to_within_one_run(seed):
+    at = np.random.default_rng(seed).integers(5, 195, 20)
+    levels = np.ones((200, 200))
+    levels[:20] += 0.1 * (np.arange(200) >= at[:, None])
+    steps = ob.changepoints(history(levels, seed=seed))
+    found = [(int(key), int(run[3:])) for key, run in zip(steps.key, steps.run, strict=True)]
+    hits = {key for key, run in found if key < 20 and abs(run - at[key]) <= 1}
+    assert len(hits) == 20
+    assert len(found) <= 22
+    assert steps.change.median() == pytest.approx(0.1, abs=0.01)
+
+
+def test_slow_drift_is_one_change():
+    (step,) = ob.changepoints(history(np.linspace(1, 1.2, 100))).itertuples()
+    assert (step.kind, step.verdict, step.change) == (
+        "drift",
+        "worse",
+        pytest.approx(0.2, abs=0.03),
+    )
+
+
+@pytest.mark.parametrize(
+    ("levels", "expected"),
+    [
+        ([1] * 30 + [1.2] * 8 + [1] * 30, ["run30", "run38"]),
+        ([1] * 30 + [1.15] * 30 + [1.3] * 30, ["run30", "run60"]),
+        ([1] * 20 + [2] + [1] * 20, []),
+        ([1] * 10 + [1.5], ["run10"]),
+        ([1] * 3 + [1.5] * 3, ["run3"]),
+        ([1] * 50 + [1.03] * 50, []),
+    ],
+)
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_shapes_of_history(levels, expected, noise):
+    assert ob.changepoints(history(levels, noise)).run.tolist() == expected
+
+
+def test_time_orders_runs_before_names_do():
+    df = history([2] * 4 + [1] * 4, 0)
+    df["timestamp"] = pd.Timestamp("2027-01-31") - pd.to_timedelta(df.run.str[3:].astype(int), "D")
+    assert ob.changepoints(df)[["run", "change"]].iloc[0].tolist() == ["run3", pytest.approx(1)]
+
+
+def test_an_error_that_grows_from_zero():
+    (step,) = ob.changepoints(history([0] * 5 + [0.1] * 5, 0, metric="rmse")).itertuples()
+    assert (step.run, step.before, step.verdict) == ("run5", 0, "worse")
+
+
+def test_too_short_a_history_is_an_error():
+    with pytest.raises(ob.OnnxBenchError, match="at least 4 runs"):
+        ob.changepoints(history([1, 2]))

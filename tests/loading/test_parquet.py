@@ -1,0 +1,72 @@
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import onnxbench as ob
+from tests.support import ROOT, SAMPLES, runs, values, verdicts
+
+
+@pytest.mark.parametrize(
+    "folder", ["olive", "google_benchmark", "pytest_benchmark", "tables", "gtest"]
+)
+def test_save_then_load_is_equal(tmp_path, folder):
+    df = ob.load({"z": SAMPLES / folder, "a": SAMPLES / folder})
+    df = df.assign(mine=range(len(df)), label="x")
+    for frame in (df, df.sample(frac=0.5, random_state=0)):
+        ob.save(frame, tmp_path / "r.parquet")
+        pd.testing.assert_frame_equal(ob.load(tmp_path / "r.parquet"), frame.reset_index(drop=True))
+
+
+def test_a_file_of_format_1_opens_whole():
+    df = ob.load(ROOT / "tests/loading/format_1.parquet")
+    assert df.shape == (28, 18)
+    assert list(df.run.cat.categories) == ["old", "new"]
+    assert values(df, "max_abs_error") == [8.606910705566406e-05, 10.82907485961914]
+    assert set(df.ticket) == {"007"}
+    assert df.status.value_counts().to_dict() == {"ok": 22, "failed": 6}
+
+
+def test_a_later_format_is_refused(tmp_path):
+    table = pq.read_table(ROOT / "tests/loading/format_1.parquet")
+    pq.write_table(
+        table.replace_schema_metadata({"onnxbench_format": "99"}), tmp_path / "r.parquet"
+    )
+    with pytest.raises(ob.OnnxBenchError, match="format 99"):
+        ob.load(tmp_path / "r.parquet")
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path):
+    df, path = runs(a={"x": 1, "y": 2}), tmp_path / "r.parquet"
+    ob.save(df, path)
+    with pytest.raises(ob.OnnxBenchError, match="cannot be saved"):
+        ob.save(df.assign(mixed=[1, "x"]), path)
+    assert values(ob.load(path)) == [1, 2]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("sources", [["old.parquet", "new.parquet"], ["."], ["*.parquet"]])
+def test_saved_runs_with_one_label_stay_apart(here, sources):
+    ob.save(runs(run={"x": 1}), "old.parquet")
+    ob.save(runs(run={"x": 2}), "new.parquet")
+    assert verdicts(ob.compare(ob.load(*sources), "old")) == {"x": "worse"}
+
+
+def test_saved_and_fresh_results_load_together(here):
+    path = SAMPLES / "gtest/v1.12.1.xml"
+    ob.save(ob.load({"monday": path}), "saved.parquet")
+    assert list(ob.load("saved.parquet", path).run.cat.categories) == ["monday", "v1.12.1"]
+    assert list(ob.load({"old": "saved.parquet", "new": path}).run.cat.categories) == ["old", "new"]
+
+
+def test_select_reads_only_the_chosen(here, monkeypatch):
+    for night in range(1, 4):
+        ob.save(runs(**{f"n{night}": {"x": night, "y": 9}}), f"{night}.parquet")
+    read, whole = pq.ParquetFile.read_row_group, []
+
+    def watched(self, group, columns=None):
+        whole.extend([] if columns else [group])
+        return read(self, group, columns)
+
+    monkeypatch.setattr(pq.ParquetFile, "read_row_group", watched)
+    df = ob.load(".", select={"run": "n2", "key": "x", "metric": "time"})
+    assert (df.value.tolist(), list(df.run.cat.categories), len(whole)) == ([2], ["n2"], 1)

@@ -1,0 +1,176 @@
+import gzip
+import io
+
+import pandas as pd
+import pytest
+
+import onnxbench as ob
+from onnxbench.readers.headers import interpret
+from tests.support import SAMPLES, content, values, write
+
+CLEAN = "model,batch_size,latency_ms,tokens/s\ncafé,1,1.5,1200.25\n007,8,1234.5,3\nNA,8,2,4\n1.20,8,2,4\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda data, name="t.csv", **options: ob.load(write(tmp_path / name, data), **options)
+
+
+def test_a_wide_table(load):
+    df = load(CLEAN)
+    assert list(df.key.unique()) == [
+        "café/batch_size=1", "007/batch_size=8", "NA/batch_size=8", "1.20/batch_size=8"
+    ]  # fmt: skip
+    assert values(df) == pytest.approx([0.0015, 1.2345, 0.002, 0.002])
+    assert df[df.metric == "throughput"][["unit", "better"]].iloc[0].tolist() == ["1/s", "higher"]
+
+
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+EUROPEAN = "model;batch_size;latency_ms;tokens/s\ncafé;1;1,5;1.200,25\n007;8;1.234,5;3\nNA;8;2;4\n1.20;8;2;4\n"
+AS_SAVED = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": EUROPEAN,
+    "sep line": f"sep=;\n{EUROPEAN}",
+    "grouped": CLEAN.replace("1234.5", '"1,234.5"'),
+    "headers": CLEAN.replace(HEADER, " Model , Batch Size,Latency (ms), Tokens/S\n"),
+    "titles": f"Nightly latency (ms), all models,,\nrun 5,2027,,\n\n{CLEAN}",
+    "empty rows": "\n,,,\n".join(CLEAN.splitlines()),
+    "repeated header": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
+    "units in cells": "model,batch_size,latency,tokens/s\ncafé,1,1500 us,1200.25\n007,8,1.2345s,3\nNA,8,2 ms,4\n1.20,8,2ms,4\n",
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", AS_SAVED)
+def test_as_people_save_it(load, form):
+    pd.testing.assert_frame_equal(content(load(AS_SAVED[form])), content(load(CLEAN)))
+
+
+@pytest.mark.parametrize(
+    "form", ["xlsx", "parquet", "json", "jsonl", "frame", "tidy csv", "shuffled"]
+)
+def test_every_container_gives_the_same(load, tmp_path, form):
+    frame = pd.read_csv(io.StringIO(CLEAN), dtype={"model": str}, keep_default_na=False)
+    path = tmp_path / "t.bin"  # the name tells nothing
+    {
+        "xlsx": lambda: frame.to_excel(
+            path, index=False, startrow=2, startcol=1, engine="openpyxl"
+        ),
+        "parquet": lambda: frame.to_parquet(path),
+        "json": lambda: frame.to_json(path, orient="records"),
+        "jsonl": lambda: frame.to_json(path, orient="records", lines=True),
+        "tidy csv": lambda: load(CLEAN).to_csv(path),
+        "shuffled": lambda: frame.iloc[::-1, ::-1].to_csv(path, index=False),
+        "frame": lambda: None,
+    }[form]()
+    df = ob.load(frame if form == "frame" else path)
+    pd.testing.assert_frame_equal(content(df), content(load(CLEAN)))
+
+
+@pytest.mark.parametrize(
+    "name", ["gtest/v1.12.1.xml", "google_benchmark/v195_aggregates_only.json", "olive"]
+)
+def test_a_tidy_frame_survives_csv(tmp_path, name):
+    df = ob.load(SAMPLES / name)
+    df.to_csv(tmp_path / "t.csv", index=False)
+    again = ob.load(tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(content(again), content(df))
+    assert again["count"].sum() == df["count"].sum()
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("latency_ms", ("latency", "s", 1e-3, "lower")),
+        ("Latency [\u00b5s]", ("latency", "s", 1e-6, "lower")),
+        ("loadTimeMs", ("load_time", "s", 1e-3, "lower")),
+        ("ms/token", ("per_token", "s", 1e-3, "lower")),
+        ("Peak memory (MiB)", ("peak_memory", "B", 2**20, "lower")),
+        ("GB/s", ("gb_per_s", "1/s", 1e9, "higher")),
+        ("tokens_per_ms", ("tokens_per_ms", "1/s", 1e3, "higher")),
+        ("latency_std_ms", ("latency_std", "s", 1e-3, "")),
+        ("params_b", ("params_b", "", 1, "")),
+        ("second_token", ("second_token", "", 1, "")),
+    ],
+)
+def test_what_a_header_says(header, expected):
+    assert interpret(header) == expected
+
+
+def test_a_unit_or_direction_is_never_guessed(load):
+    with pytest.raises(ob.OnnxBenchError, match=r"'latency' has no unit.*metrics="):
+        load("model,latency\na,5\n")
+    assert values(load("model,latency\na,5\n", metrics={"Latency": "us"})) == pytest.approx([5e-6])
+    text = "model,time_s,score\na,1,0.5\n"
+    assert "direction is unknown" in load(text).note.iloc[1]
+    assert load(text, metrics={"score": "higher"}).better.tolist() == ["lower", "higher"]
+    with pytest.raises(ob.OnnxBenchError, match="Did you mean 'score'"):
+        load(text, metrics={"scor": "higher"})
+
+
+def test_which_column_is_time(load):
+    def metrics(header):
+        return load(f"model,{header}\na{',1' * len(header.split(','))}\n").metric.tolist()
+
+    assert metrics("p99_latency_ms") == ["time"]
+    assert metrics("load_time_s,mean_ms,p99_ms") == ["load_time", "time", "p99"]
+    assert metrics("ttft_ms") == ["ttft"]
+
+
+def test_rows_with_one_identity(load):
+    text = "model,latency_ms\na,1\nb,5\na,2\n"
+    with pytest.raises(ob.OnnxBenchError, match=r"rows 2, 4 are all 'a'.*repeats="):
+        load(text)
+    assert values(load(text, repeats="samples"), key="a") == [0.001, 0.002]
+    assert values(load(text, repeats="cases"), key="a#2") == [0.002]
+    assert load("model,trial,latency_ms\na,1,1\na,2,2\n")["sample"].tolist() == [0, 1]
+    assert list(load("model,w,latency_ms\na,1,1\na,2,2\n", keys=["model", "w"]).key) == [
+        "a/w=1",
+        "a/w=2",
+    ]
+
+
+def test_a_version_is_environment_unless_it_tells_rows_apart(load):
+    assert load("model,version,time_s\na,1.20,1\n").env[0] == '{"version": "1.20"}'
+    assert list(load("model,version,time_s\na,1.20,1\na,1.2,1\n").key) == [
+        "a/version=1.20",
+        "a/version=1.2",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["model,time_s\na,OOM\n", "model,time_s,status\na,,crashed\n", "model,time_s,error\na,1,bad\n"],
+)
+def test_failures_in_a_table_fail(load, text):
+    assert ob.gate(load(text)).key.tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('model,time_s\na,"1,234"\n', "may be a decimal mark"),
+        ("model;time_s\na;1,5\nb;2.5\n", "decimal comma"),
+        ("model,time_s\na,1\nb,fast\n", r"t\.csv:3: .*'fast' is not a number"),
+        ("model,n,time_s\na,1,1\nb,1", r"t\.csv:3: cut off"),
+        ("model,time_s\n", "no rows"),
+        ("model,latency_ms,latency_us\na,1,1\n", "two columns"),
+    ],
+)
+def test_what_is_unclear_is_named(load, text, message):
+    with pytest.raises(ob.OnnxBenchError, match=message):
+        load(text)
+
+
+def test_a_run_column_names_runs(load):
+    df = load("run,date,model,time_s\nmon,2027-01-04,a,1\ntue,2027-01-05,a,2\n")
+    assert ob.compare(df)[["run", "verdict"]].iloc[0].tolist() == ["tue", "worse"]
+    assert df.timestamp.dt.day.tolist() == [4, 5]
+
+
+def test_a_summary_row_keeps_its_count_and_spread(load):
+    row = load("model,mean_ms,std_ms,runs\na,10,2,30\n").iloc[0]
+    assert (row.metric, row["count"], row.spread) == ("time", 30, pytest.approx(0.002))

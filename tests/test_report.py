@@ -1,0 +1,136 @@
+"""On real papermill kernels."""
+
+import json
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+
+import onnxbench as ob
+from onnxbench.bundled import notebooks
+from onnxbench.cli import main
+from tests.support import ROOT, write, write_benchmark
+
+
+def own_notebook(path, parameters, *cells):
+    first = nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]})
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[first, *map(nbformat.v4.new_code_cell, cells)]), path
+    )
+    return path
+
+
+def page(path):
+    soup = BeautifulSoup(path.read_text("utf-8"), "html.parser")
+    assert not soup.select(".output_stderr"), soup.select(".output_stderr")[0].get_text()
+    return soup
+
+
+@pytest.mark.parametrize(
+    ("name", "passed", "section"),
+    [
+        ("compare", False, "By group"),
+        ("discrepancy", False, "Errors per output"),
+        ("generation", True, "speedup_ttfn_genai_llama_cpp"),
+        ("operators", False, "Efficiency"),
+        ("history", True, "days old"),
+        ("explore", False, "Explore"),
+    ],
+)
+def test_each_notebook_runs_as_it_is(here, name, passed, section):
+    report = ob.report(name)
+    soup = page(report.html)
+    assert report.passed is passed
+    assert section in soup.get_text()
+    assert soup.img
+    assert not soup.select("[src^=http], [href^=http]")
+    assert sorted(path.name for path in here.iterdir()) == [f"{name}.html", f"{name}.ipynb"]
+
+
+def test_notebooks_hold_no_outputs():
+    for path in notebooks().values():
+        assert not any(cell.get("outputs") for cell in json.loads(path.read_text())["cells"])
+
+
+def test_the_command_gates_and_a_failed_report_keeps_the_last(here, capfd):
+    write_benchmark(here / "1.20", {"a": 1})
+    write_benchmark(here / "1234e56", {"a": 2})
+    assert main(["compare", "1.20", "1234e56", "-o", "{r}.html"]) == 1
+    output, errors = capfd.readouterr()
+    assert ("1234e56 against 1.20" in output, errors) == (True, "")
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    assert (
+        main(
+            [
+                "report",
+                "compare",
+                "-o",
+                "{r}.html",
+                "-p",
+                "baseline",
+                "1.20",
+                "-p",
+                "candidate",
+                "1.30",
+            ]
+        )
+        == 2
+    )
+    assert "1.30: no such file" in capfd.readouterr().err
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
+
+
+def test_models_are_measured_and_located(here):
+    models = {name: ob.example(f"models/{name}.onnx") for name in ("fp32", "int8")}
+    report = ob.report("discrepancy", models=models, limits={"max_abs_error": np.float32(1e-6)})
+    assert report.passed is False
+    assert "Where they part" in page(report.html).get_text()
+
+
+def test_an_own_notebook_gets_its_parameters_unchanged_on_this_interpreter(here, monkeypatch):
+    write(
+        here / "kernels/python3/kernel.json",
+        {"argv": ["false"], "display_name": "x", "language": "python"},
+    )
+    monkeypatch.setenv("JUPYTER_PATH", str(here))
+    code = "import sys; print(repr((label, size, flags, sys.executable)))"
+    source = own_notebook(
+        here / "mine.ipynb", "label = None\nsize: int = 1\nflags = []", code
+    ).read_text()
+    assert (
+        main(
+            ["report", "mine.ipynb", "-p", "label", "1.20", "-p", "size", "8", "-p", "flags", "007"]
+        )
+        == 0
+    )
+    assert repr(("1.20", 8, ["007"], sys.executable)) in page(here / "mine.html").get_text()
+    assert (here / "mine.ipynb").read_text() == source
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "message"),
+    [
+        ("1 / 0", {}, "cell 2: ZeroDivisionError"),
+        ("import sys; sys.exit(0)", {}, "exited before the end"),
+        ("import time; time.sleep(60)", {"timeout": 1}, "timeout of 1 s"),
+        ("import os; os._exit(1)", {}, "kernel died"),
+        ("", {"sise": 2}, "Did you mean 'size'"),
+    ],
+)
+def test_what_did_not_finish_is_an_error(here, cell, options, message):
+    with pytest.raises(ob.OnnxBenchError, match=message):
+        ob.report(
+            own_notebook(here / "n.ipynb", "size = 1", cell, "print('late')"), "r.html", **options
+        )
+    assert not (here / "r.html").exists()
+
+
+def test_plain_papermill(here):
+    old, new = (write_benchmark(here / f"{time}.json", {"a": time}) for time in (1, 3))
+    parameters = ["-p", "baseline", old, "-p", "candidate", new]
+    command = [sys.executable, "-m", "papermill", ROOT / "notebooks/compare.ipynb", "out.ipynb"]
+    subprocess.run([*command, *parameters], check=True, capture_output=True)
+    assert "3.00x slower" in (here / "out.ipynb").read_text()
