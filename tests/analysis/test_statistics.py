@@ -14,17 +14,19 @@ def compared(folder, scenario, cases, seed, planted=True):
     return ob.compare(ob.load(folder / "baseline.json", folder / "candidate.json"))
 
 
+def score(folder, scenario, seed):
+    """Slowdowns found, false alarms, and the share of intervals that hold the truth."""
+    cmp = compared(folder, scenario, 2000, seed).query("metric == 'time'")
+    planted = cmp.key.str.endswith("/0")
+    true = np.where(planted, 1 / SCENARIOS[scenario][2], 1)
+    held = ((cmp.speedup_low <= true) & (true <= cmp.speedup_high)).mean()
+    alarms = cmp.verdict[~planted].isin(["worse", "better"]).sum()
+    return (cmp.verdict[planted] == "worse").sum(), alarms, held
+
+
 @pytest.mark.parametrize("scenario", TARGETS)
 def test_finds_the_slowdowns_and_little_else(tmp_path, scenario):
-    scores = []
-    for seed in range(100, 103):
-        cmp = compared(tmp_path, scenario, 2000, seed).query("metric == 'time'")
-        planted = cmp.key.str.endswith("/0")
-        true = np.where(planted, 1 / SCENARIOS[scenario][2], 1)
-        held = ((cmp.speedup_low <= true) & (true <= cmp.speedup_high)).mean()
-        alarms = cmp.verdict[~planted].isin(["worse", "better"]).sum()
-        scores.append(((cmp.verdict[planted] == "worse").sum(), alarms, held))
-    found, alarms, held = np.mean(scores, axis=0)
+    found, alarms, held = np.mean([score(tmp_path, scenario, s) for s in range(100, 103)], axis=0)
     assert found >= TARGETS[scenario][0]
     assert alarms <= TARGETS[scenario][1]
     assert 0.93 <= held <= 0.97

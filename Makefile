@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export ORT_DISABLE_TELEMETRY ?= 1
+
+.PHONY: report lab test test-full lint bench
+
+# The example has regressions, so the gate's exit code of 1 is expected. 2 is still a failure.
+report: $(VENV)/.dev
+	$(BIN)/onnxbench compare data/google_benchmark/baseline.json \
+	    data/google_benchmark/candidate.json -o reports/compare.html || [ $$? -eq 1 ]
+
+lab: $(VENV)/.dev
+	$(BIN)/jupyter lab notebooks/explore.ipynb
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2
+
+# Needs Chromium, git, a C++ compiler for llama.cpp, and downloads from huggingface.co.
+test-full: $(VENV)/.engines
+	$(BIN)/pytest -m full
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# In an environment of its own, because Apache Otava pins numpy and scipy.
+bench: $(VENV)-bench/.bench
+	$(VENV)-bench/bin/python -m benchmarks $(ONLY)
+
+$(VENV)/.dev: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -e ".[dev]"
+	touch $@
+
+$(VENV)/.engines: $(VENV)/.dev
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet -e ".[torch,genai,llama-cpp,dask,models]"
+	touch $@
+
+$(VENV)-bench/.bench: pyproject.toml
+	$(PYTHON) -m venv $(VENV)-bench
+	$(VENV)-bench/bin/pip install --quiet -e ".[bench]"
+	touch $@

@@ -1,0 +1,89 @@
+"""Loading through Python, beside the bare parser of each format."""
+
+import json
+import os
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+
+import onnxbench as ob
+from benchmarks import inputs
+from benchmarks.timing import command, peak_megabytes, ratio
+
+
+def parse_json(*paths):
+    for path in paths:
+        json.loads(Path(path).read_bytes())
+
+
+def rows():
+    yield from operator_rows()
+    for cases, target in ((20, ""), (2000, "1.5")):
+        yield from google_rows(cases, target)
+    files = inputs.olive_folders(10_000)
+    work = "load 10,000 Olive folders"
+    yield ratio(work, lambda: ob.load("olive"), lambda: parse_json(*files), "a `json.load` loop", "4")
+    profile = inputs.profile(200)
+    work = "load a 200 MB profile"
+    yield ratio(work, lambda: ob.load(profile), lambda: parse_json(profile), "`json.loads`", "1.2")
+    peak = peak_megabytes(f"ob.load({profile!r})") * 1e6 / os.path.getsize(profile)
+    yield f"{work}, peak memory", f"{peak:.1f} times the file", "at most 3"
+    yield from table_rows()
+    importing = (command("python", "-c", f"import {name}") for name in ("onnxbench", "pandas"))
+    yield ratio("`import onnxbench`", *importing, "`import pandas`", "1.25", repeats=7)
+
+
+def operator_rows():
+    def parse():
+        for path in small:
+            ElementTree.parse(path)
+
+    small, large = inputs.operators(20_000), inputs.operators(100_000)
+    work = "load + compare, mlu-ops XML, {:,} cases"
+    yield ratio(work.format(20_000), lambda: ob.compare(ob.load(*small)), parse, "`ElementTree.parse`", "0.6")
+    yield ratio(
+        work.format(100_000),
+        lambda: ob.compare(ob.load(*large)),
+        lambda: ob.compare(ob.load(*small)),
+        "the time for 20,000",
+        "5",
+        repeats=2,
+    )
+    peak = peak_megabytes(f"ob.compare(ob.load(*{large!r}))")
+    yield f"{work.format(100_000)}, peak memory of all processes", f"{peak:.0f} MB", "under 800 MB"
+    logs = inputs.operators(20_000, "log")
+    work = "load mlu-ops console logs, 20,000 cases"
+    yield ratio(work, lambda: ob.load(*logs), lambda: ob.load(*small), "the same as XML")
+
+
+def google_rows(cases, target):
+    paths = inputs.google_benchmark(cases)
+    df = ob.load(*paths)
+    baseline = (lambda: parse_json(*paths), "`json.loads`")
+    work = f"Google Benchmark, {cases:,} cases x 10"
+    yield ratio(f"load + compare, {work}", lambda: ob.compare(ob.load(*paths)), *baseline, target, 7)
+    if target:
+        yield ratio(f"compare alone, {work}", lambda: ob.compare(df), *baseline, "0.4", 7)
+
+
+def table_rows():
+    wide = inputs.frame(1, 100_000)[["key", "value"]].rename(columns={"value": "latency_s"})
+    wide.assign(batch_size=8, throughput_fps=1 / wide.latency_s).to_csv("wide.csv", index=False)
+    work = "load a CSV table of 100,000 rows"
+    yield ratio(work, lambda: ob.load("wide.csv"), lambda: pd.read_csv("wide.csv"), "`pandas.read_csv`")
+    df = inputs.frame(100, 20_000, 5)
+    work = "10 million saved rows"
+    yield ratio(f"save {work}", lambda: ob.save(df, "all.parquet"), lambda: df.to_parquet("plain.parquet"), "`to_parquet`")
+    everything = (lambda: pd.read_parquet("all.parquet"), "`pandas.read_parquet`")
+    yield ratio(f"reopen {work}", lambda: ob.load("all.parquet"), *everything, "1.5")
+    size = ob.load("all.parquet").memory_usage(deep=True).sum() / len(df)
+    yield f"{work} in memory", f"{size:.0f} bytes a row", "at most 50"
+    for run, rows in df.groupby("run"):
+        ob.save(rows, f"archive/{run}.parquet")
+    yield ratio(
+        "load one run from a folder of 100",
+        lambda: ob.load("archive", select={"run": "run7"}),
+        lambda: ob.load("archive"),
+        "loading all",
+    )

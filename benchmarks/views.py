@@ -1,0 +1,49 @@
+"""The explorer, tables and exports, beside seaborn and pandas."""
+
+import io
+from functools import partial
+from itertools import cycle
+
+import seaborn as sns
+from matplotlib.figure import Figure
+
+import onnxbench as ob
+from benchmarks import inputs
+from benchmarks.timing import ratio
+
+
+def rows():
+    for cases in (20, 100_000):
+        yield from explorer_rows(cases)
+    cmp = ob.compare(inputs.frame(2, 20_000, 3))
+    yield ratio("`table`, 20,000 rows", lambda: ob.table(cmp).html(), cmp.to_html, "`to_html`", repeats=1)
+    for suffix, theirs in (("csv", cmp.to_csv), ("xlsx", cmp.to_excel)):
+        work, ours = f"`export` to {suffix}, 20,000 rows", partial(ob.export, cmp, f"ours.{suffix}")
+        yield ratio(work, ours, partial(theirs, f"plain.{suffix}"), f"`{theirs.__name__}`", repeats=2)
+
+
+def explorer_rows(cases):
+    df = inputs.frame(3, cases)
+    explorer = ob.explore(df)
+    speedups = explorer.view.speedup.to_numpy()
+
+    def plain():
+        figure = Figure()
+        sns.histplot(speedups, bins=80, ax=figure.add_subplot())
+        figure.savefig(io.BytesIO(), format="png")
+
+    def change(control, values):
+        control.value = next(values)
+
+    for name, choices in {
+        "threshold": [0.1, 0.05],
+        "text": ["case_1", ""],
+        "verdict": ["same", None],
+        "candidate": ["run1", "run2"],
+        "case": [],  # the list depends on the controls above
+    }.items():
+        if name == "case":
+            choices = [key for _, key in explorer.controls["case"].options[1:3]]
+        once = partial(change, explorer.controls[name], cycle(choices))
+        work = f"the explorer, {cases:,} cases, a change of {name}"
+        yield ratio(work, once, plain, "one seaborn histogram", "1.5" if cases > 20 else "", repeats=4)
