@@ -34,24 +34,44 @@ def peer_rows(cases):
         ]
         pyperf.BenchmarkSuite(suite).dump(f"{side}.pyperf.json", replace=True)
         tests = [
-            {**model, "name": key, "fullname": key, "extra_info": {}, "stats": {**model["stats"], "data": times, "rounds": len(times)}}
+            {
+                **model,
+                "name": key,
+                "fullname": key,
+                "extra_info": {},
+                "stats": {**model["stats"], "data": times, "rounds": len(times)},
+            }
             for key, times in samples.items()
         ]
         write(Path(f"{side}.json"), {**document, "benchmarks": tests})
     work = f"`onnxbench compare`, {cases:,} cases x 10"
     files = [f"{side}.json" for side in inputs.SIDES]
     repeats = 5 if cases < 20_000 else 1
-    ours, peer = command("onnxbench", "compare", *files, codes=GATED), command("pytest-benchmark", "compare", *files)
-    yield ratio(f"{work}, pytest-benchmark's files", ours, peer, "`pytest-benchmark compare`", repeats=repeats)
+    ours, peer = (
+        command("onnxbench", "compare", *files, codes=GATED),
+        command("pytest-benchmark", "compare", *files),
+    )
+    yield ratio(
+        f"{work}, pytest-benchmark's files",
+        ours,
+        peer,
+        "`pytest-benchmark compare`",
+        repeats=repeats,
+    )
     peer = command("pyperf", "compare_to", *(f"{side}.pyperf.json" for side in inputs.SIDES))
     ours = command("onnxbench", "compare", *paths, codes=GATED)
-    yield ratio(f"{work}, Google Benchmark's files", ours, peer, "`pyperf compare_to`", repeats=repeats)
+    yield ratio(
+        f"{work}, Google Benchmark's files", ours, peer, "`pyperf compare_to`", repeats=repeats
+    )
 
 
 def report_rows():
     setup = "import numpy as np, seaborn as sns\nx = np.random.default_rng(0).normal(size=50)"
     plots = ["histplot(x)", "scatterplot(x=x, y=x)", "lineplot(x)", "barplot(x[:10])"]
-    cells = map(nbformat.v4.new_code_cell, ["%matplotlib inline", setup, *(f"sns.{plot};" for plot in plots)])
+    cells = map(
+        nbformat.v4.new_code_cell,
+        ["%matplotlib inline", setup, *(f"sns.{plot};" for plot in plots)],
+    )
     nbformat.write(nbformat.v4.new_notebook(cells=list(cells)), "plain.ipynb")
 
     def plain():
@@ -65,8 +85,14 @@ def report_rows():
     ]:
         ours = command("onnxbench", "compare", *sources, "-o", "r.html", codes=GATED)
         yield ratio(f"the compare report, {work}", ours, plain, name, target)
-    yield f"the compare report, {work}, size", f"{os.path.getsize('r.html') / 1e6:.1f} MB", "under 10 MB"
-    peak = peak_megabytes(f"ob.report('compare', baseline={sources[0]!r}, candidate={sources[1]!r})")
+    yield (
+        f"the compare report, {work}, size",
+        f"{os.path.getsize('r.html') / 1e6:.1f} MB",
+        "under 10 MB",
+    )
+    peak = peak_megabytes(
+        f"ob.report('compare', baseline={sources[0]!r}, candidate={sources[1]!r})"
+    )
     yield f"the compare report, {work}, peak memory", f"{peak:.0f} MB", ""
     for notebook in ("discrepancy", "generation", "operators", "history"):
         ours = command("onnxbench", "report", notebook, codes=GATED)

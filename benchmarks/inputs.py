@@ -49,7 +49,11 @@ def profile(megabytes, copies=60):
             start = clock
             for copy in range(copies):
                 for node in nodes:
-                    timed = {"name": f"b{copy}_{node['name']}", "ts": clock + 1, "dur": rng.randint(5, 99)}
+                    timed = {
+                        "name": f"b{copy}_{node['name']}",
+                        "ts": clock + 1,
+                        "dur": rng.randint(5, 99),
+                    }
                     clock += timed["dur"] + 2
                     stream.write(f",\n{json.dumps({**node, **timed})}")
             stream.write(f",\n{json.dumps({**events[-1], 'ts': start, 'dur': clock - start})}")
@@ -62,7 +66,9 @@ def frame(runs, cases, samples=1):
     """Times with 2% noise, of which a tenth step up by 10% halfway through the runs."""
     rng = np.random.default_rng(SEED)
     run, case, sample = np.indices((runs, cases, samples)).reshape(3, -1)
-    level = 10 ** rng.uniform(-6, -2, cases)[case] * np.where((case % 10 == 0) & (run >= runs / 2), 1.1, 1)
+    level = 10 ** rng.uniform(-6, -2, cases)[case] * np.where(
+        (case % 10 == 0) & (run >= runs / 2), 1.1, 1
+    )
     columns = {
         "run": categorical(run, (f"run{at}" for at in range(runs))),
         "key": categorical(case, (f"op{at % 50}/test_case/case_{at}" for at in range(cases))),

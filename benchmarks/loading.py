@@ -23,7 +23,9 @@ def rows():
         yield from google_rows(cases, target)
     files = inputs.olive_folders(10_000)
     work = "load 10,000 Olive folders"
-    yield ratio(work, lambda: ob.load("olive"), lambda: parse_json(*files), "a `json.load` loop", "4")
+    yield ratio(
+        work, lambda: ob.load("olive"), lambda: parse_json(*files), "a `json.load` loop", "4"
+    )
     profile = inputs.profile(200)
     work = "load a 200 MB profile"
     yield ratio(work, lambda: ob.load(profile), lambda: parse_json(profile), "`json.loads`", "1.2")
@@ -41,13 +43,19 @@ def operator_rows():
 
     small, large = inputs.operators(20_000), inputs.operators(100_000)
     work = "load + compare, mlu-ops XML, {:,} cases"
-    yield ratio(work.format(20_000), lambda: ob.compare(ob.load(*small)), parse, "`ElementTree.parse`", "0.6")
+    yield ratio(
+        work.format(20_000),
+        lambda: ob.compare(ob.load(*small)),
+        parse,
+        "`ElementTree.parse`",
+        "0.6",
+    )
     yield ratio(
         work.format(100_000),
         lambda: ob.compare(ob.load(*large)),
         lambda: ob.compare(ob.load(*small)),
         "the time for 20,000",
-        "5",
+        "about 5, which is linear",
         repeats=2,
     )
     peak = peak_megabytes(f"ob.compare(ob.load(*{large!r}))")
@@ -62,7 +70,9 @@ def google_rows(cases, target):
     df = ob.load(*paths)
     baseline = (lambda: parse_json(*paths), "`json.loads`")
     work = f"Google Benchmark, {cases:,} cases x 10"
-    yield ratio(f"load + compare, {work}", lambda: ob.compare(ob.load(*paths)), *baseline, target, 7)
+    yield ratio(
+        f"load + compare, {work}", lambda: ob.compare(ob.load(*paths)), *baseline, target, 7
+    )
     if target:
         yield ratio(f"compare alone, {work}", lambda: ob.compare(df), *baseline, "0.4", 7)
 
@@ -71,10 +81,17 @@ def table_rows():
     wide = inputs.frame(1, 100_000)[["key", "value"]].rename(columns={"value": "latency_s"})
     wide.assign(batch_size=8, throughput_fps=1 / wide.latency_s).to_csv("wide.csv", index=False)
     work = "load a CSV table of 100,000 rows"
-    yield ratio(work, lambda: ob.load("wide.csv"), lambda: pd.read_csv("wide.csv"), "`pandas.read_csv`")
+    yield ratio(
+        work, lambda: ob.load("wide.csv"), lambda: pd.read_csv("wide.csv"), "`pandas.read_csv`"
+    )
     df = inputs.frame(100, 20_000, 5)
     work = "10 million saved rows"
-    yield ratio(f"save {work}", lambda: ob.save(df, "all.parquet"), lambda: df.to_parquet("plain.parquet"), "`to_parquet`")
+    yield ratio(
+        f"save {work}",
+        lambda: ob.save(df, "all.parquet"),
+        lambda: df.to_parquet("plain.parquet"),
+        "`to_parquet`",
+    )
     everything = (lambda: pd.read_parquet("all.parquet"), "`pandas.read_parquet`")
     yield ratio(f"reopen {work}", lambda: ob.load("all.parquet"), *everything, "1.5")
     size = ob.load("all.parquet").memory_usage(deep=True).sum() / len(df)

@@ -27,8 +27,9 @@ def best_times(*functions, repeats=3):
 def ratio(work, ours, baseline, name, target="", repeats=3):
     """A row for the table: our time as a multiple of the baseline's."""
     mine, theirs = best_times(ours, baseline, repeats=repeats)
-    figure = f"{mine / theirs:.2g} of {name} ({quantity(mine, 's')} against {quantity(theirs, 's')})"
-    return work, figure, f"at most {target}" if target else ""
+    rounded = float(f"{mine / theirs:.2g}")
+    figure = f"{rounded:g} of {name} ({quantity(mine, 's')} against {quantity(theirs, 's')})"
+    return work, figure, f"at most {target}" if target[:1].isdigit() else target
 
 
 def command(program, *arguments, codes=(0,)):
@@ -44,7 +45,9 @@ def command(program, *arguments, codes=(0,)):
 
 def peak_megabytes(code):
     """The most memory that a new process running `code`, with its workers, holds at one time."""
-    process = psutil.Popen([sys.executable, "-c", f"import onnxbench as ob; {code}"], env=os.environ)
+    process = psutil.Popen(
+        [sys.executable, "-c", f"import onnxbench as ob; {code}"], env=os.environ
+    )
     peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):

@@ -16,10 +16,14 @@ def rows():
     for cases in (20, 100_000):
         yield from explorer_rows(cases)
     cmp = ob.compare(inputs.frame(2, 20_000, 3))
-    yield ratio("`table`, 20,000 rows", lambda: ob.table(cmp).html(), cmp.to_html, "`to_html`", repeats=1)
+    yield ratio(
+        "`table`, 20,000 rows", lambda: ob.table(cmp).html(), cmp.to_html, "`to_html`", repeats=1
+    )
     for suffix, theirs in (("csv", cmp.to_csv), ("xlsx", cmp.to_excel)):
         work, ours = f"`export` to {suffix}, 20,000 rows", partial(ob.export, cmp, f"ours.{suffix}")
-        yield ratio(work, ours, partial(theirs, f"plain.{suffix}"), f"`{theirs.__name__}`", repeats=2)
+        yield ratio(
+            work, ours, partial(theirs, f"plain.{suffix}"), f"`{theirs.__name__}`", repeats=2
+        )
 
 
 def explorer_rows(cases):
@@ -46,4 +50,6 @@ def explorer_rows(cases):
             choices = [key for _, key in explorer.controls["case"].options[1:3]]
         once = partial(change, explorer.controls[name], cycle(choices))
         work = f"the explorer, {cases:,} cases, a change of {name}"
-        yield ratio(work, once, plain, "one seaborn histogram", "1.5" if cases > 20 else "", repeats=4)
+        yield ratio(
+            work, once, plain, "one seaborn histogram", "1.5" if cases > 20 else "", repeats=4
+        )

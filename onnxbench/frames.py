@@ -13,7 +13,8 @@ from onnxbench.schema import COLUMNS, STATUSES, TEXT, TIMESTAMP, Array, meaning
 def categorical(codes: Array, labels: Iterable[str]) -> pd.Categorical:
     """A text column from codes into distinct labels."""
     categories = labels if isinstance(labels, pd.Index) else pd.Index(list(labels), dtype="str")
-    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(categories), validate=False)
+    dtype = pd.CategoricalDtype(categories)
+    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
 def as_text(values: Any, default: str = "") -> pd.Categorical:
@@ -25,10 +26,17 @@ def as_text(values: Any, default: str = "") -> pd.Categorical:
             return column.as_unordered() if column.ordered else column
     else:
         codes, labels = pd.factorize(pd.Series(values, copy=False))
+        if labels.dtype == "str" and codes.min(initial=0) >= 0:
+            return categorical(codes, labels)
     # Code -1 takes the last name, which is the default.
     names = [*map(str, labels), *([default] if (codes < 0).any() else [])]
     merged, distinct = pd.factorize(pd.Index(names, dtype="str"))
     return categorical(merged[codes], distinct)
+
+
+def relabelled(column: "pd.Series[Any]", labels: Sequence[str]) -> pd.Categorical:
+    """A text column with a new label for each category. Equal labels merge."""
+    return as_text(labels).take(column.cat.codes.to_numpy())
 
 
 def tidy(data: pd.DataFrame | Sequence[Mapping[str, Any]]) -> pd.DataFrame:

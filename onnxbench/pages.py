@@ -63,7 +63,7 @@ def changes(cmp: pd.DataFrame) -> None:
     rated = cmp[(cmp["metric"] == main_metric(cmp)) & cmp["speedup"].notna()]
     if rated.empty:
         return
-    prose = "Each line is a 95% interval. A change counts if it is beyond both the threshold and the noise."
+    prose = "Lines are 95% intervals. A change counts if it is beyond the threshold and the noise."
     _show(_heading("Changes", prose), ob.plots.speedup(cmp))
     if len(rated) > _MANY_CASES:
         _show(ob.plots.distribution(cmp))
@@ -184,9 +184,8 @@ def explained(cmp: pd.DataFrame, weights: Weights = None) -> None:
     for whole in ob.rollup(rows, None, weights).dropna(subset="total_speedup").to_dict("records"):
         name = " ".join(filter(None, (whole.get(n) for n in ("network", "run", "variant"))))
         old, new = (quantity(whole[total], "s") for total in ("baseline_total", "total"))
-        _show(
-            f"{name}: the weighted total went from {old} to {new} ({times(whole['total_speedup'])})."
-        )
+        change = times(whole["total_speedup"])
+        _show(f"{name}: the weighted total went from {old} to {new} ({change}).")
     _show(ob.plots.explain(rows, weights=weights), ob.table(table.filter(columns), page=10))
 
 
@@ -223,7 +222,7 @@ def newest(df: pd.DataFrame, window: int, threshold: float) -> pd.DataFrame:
 
 
 def trends(df: pd.DataFrame, threshold: float) -> None:
-    """The steps and drifts, and the history of the cases that changed most, or else of the first."""
+    """The steps and drifts, and the history of the cases that changed most, or the first."""
     _show(_heading("Steps and drifts"))
     series = df.loc[df["value"].notna() & (df["metric"] == main_metric(df)), ["key", "metric"]]
     steps = None

@@ -43,7 +43,7 @@ def report(
     progress: bool = True,
     **more: Any,
 ) -> Report:
-    """Run a notebook on this interpreter, and write one offline HTML page and the executed notebook.
+    """Run a notebook on this interpreter, and write it as an offline page and as a notebook.
 
     The report is written whether or not the gate passes: see the result's `.passed`. If a cell
     fails, its error is raised and any earlier report stays as it was.

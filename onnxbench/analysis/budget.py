@@ -20,7 +20,7 @@ Limits = Mapping[str, float | str]
 
 @dataclass
 class Rule:
-    """Settings for the keys that match `pattern`, in which `*` is any text and `?` one character."""
+    """Settings for the keys that match `pattern`, where `*` is any text and `?` one character."""
 
     pattern: str = "*"
     threshold: float | None = None

@@ -126,7 +126,7 @@ def compare(
         shares = any_in(pairs.case, present(pairs.old)) & present(pairs.new)
         if not shares.any() and not (len(theirs.failed) and theirs.failed.all()):
             unshared.append((label, theirs.row))
-        pieces.append(_piece(frame, pairs, rules, within, code))
+        pieces.append(_piece(frame, pairs, rules, within, int(code)))
     # Between variants, some may well share nothing with the baseline, such as another engine's.
     if unshared and (by == "run" or len(unshared) == len(candidates)):
         raise _nothing_shared(frame, against, joiner.baseline.row, *unshared[0])
@@ -182,8 +182,8 @@ def _refuse_unlike(frame: pd.DataFrame, pairs: Pairs) -> None:
         old, new = old[timed], new[timed]
         for at in np.flatnonzero(np.abs(first_n[old] - first_n[new]) > 0)[:1]:
             raise OnnxBenchError(
-                f"ttfn of {frame['key'].iloc[new[at]]!r} is for {first_n[old[at]]:.0f} tokens in the "
-                f"baseline, but for {first_n[new[at]]:.0f} in the candidate. Measure both with one N."
+                f"ttfn of {frame['key'].iloc[new[at]]!r} is for {first_n[old[at]]:.0f} tokens in "
+                f"the baseline, but {first_n[new[at]]:.0f} in the candidate. Measure with one N."
             )
 
 

@@ -69,7 +69,9 @@ def time_shares(df: pd.DataFrame) -> pd.DataFrame:
     series["time"] = found.value * case_weights(frame, found.row)
     metric = "op_time" if (series["metric"] == "op_time").any() else "time"
     timed = series[(series["metric"] == metric) & np.isfinite(series["time"])]
-    table = timed.groupby(["run", "variant", "group"], observed=True)[["time"]].sum().reset_index()
+    table: pd.DataFrame = (
+        timed.groupby(["run", "variant", "group"], observed=True)[["time"]].sum().reset_index()
+    )
     return table.assign(share=_share_of_run(table, table["time"]))
 
 

@@ -62,7 +62,7 @@ def review(
     allow_missing: bool = False,
     budget: BudgetPath = None,
 ) -> pd.DataFrame:
-    """Every row, with its `limit`, whether it is `rejected`, and the `reason` for that or a waiver."""
+    """Every row, with its `limit`, whether it is `rejected`, and the `reason`, if it has one."""
     cmp = as_comparison(cmp_or_df)
     _refuse_nothing_to_judge(cmp)
     if not isinstance(limits or {}, Mapping):
@@ -77,9 +77,9 @@ def review(
         cmp = with_threshold(cmp, threshold)
     limit = np.full(len(cmp), np.nan)
     for rule, chosen in zip(rules, matches, strict=True):
-        for metric, value in sorted(rule.limits.items()):  # `rmse` first, then `rmse:logits`
+        for metric, bound in sorted(rule.limits.items()):  # `rmse` first, then `rmse:logits`
             if metric in used(cmp, "metric") or not _every_case_failed(cmp):
-                _set_limit(limit, cmp, chosen, metric, value, rule.pattern)
+                _set_limit(limit, cmp, chosen, metric, bound, rule.pattern)
 
     verdict, value = codes(cmp, "verdict"), cmp["value"].to_numpy()
     is_floor = (cmp["better"] == "higher").to_numpy()

@@ -86,7 +86,8 @@ def changepoints(df: pd.DataFrame, threshold: float = 0.05, metrics: Labels = No
     lengths = np.diff(starts, append=len(rows))
     changes = []
     alike = pd.Series(starts).groupby([lengths, codes(frame, "metric")[rows[starts]]])
-    for (length, _), members in alike:
+    for _, members in alike:
+        length = int(lengths[members.index[0]])
         pieces = np.array_split(members.to_numpy(), 1 + len(members) * length // _CELLS_AT_ONCE)
         for piece in (p for p in pieces if length >= MIN_RUNS and len(p)):
             for at, shift in find_shifts(logs[piece[:, None] + np.arange(length)], len(rows)):

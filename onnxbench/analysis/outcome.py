@@ -104,7 +104,7 @@ def geomeans(cmp: pd.DataFrame) -> list[str]:
 
 
 def environment_differences(df: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """The fields in which the compared runs or variants differ: a row per field, a column a side."""
+    """A row per field in which the compared runs or variants differ, and a column a side."""
     by = str(rows["by"].iloc[0])
     table = environment(df)
     candidates, against = used(rows, by), str(rows["against"].iloc[0])

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.comparison import checked_comparison
-from onnxbench.analysis.series import codes, is_metric, labels
+from onnxbench.analysis.series import codes, combined, is_metric, labels
 from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, VERDICTS
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import as_text
 from onnxbench.schema import PART_TIMES, Array
 
 Weights = Mapping[str, Any] | pd.Series | pd.DataFrame | None
@@ -86,10 +87,12 @@ def _networks(frame: pd.DataFrame, weights: Weights) -> dict[str, Array]:
 
 def _roll(frame: pd.DataFrame, names: list[str], weight: Array) -> pd.DataFrame:
     member = ~np.isnan(weight)
-    frame, weight = frame[member], weight[member]
+    if not member.all():
+        frame, weight = frame[member], weight[member]
     whole = ["run", "variant", "metric", "unit"]
     identity = list(dict.fromkeys([*whole[:2], *names, *whole[2:]]))
-    group = frame.groupby(identity, observed=True, dropna=False).ngroup().to_numpy()
+    texts = pd.DataFrame({name: as_text(frame[name]) for name in identity})
+    group = pd.factorize(combined(texts, identity), sort=True)[0]
     size = int(group.max(initial=-1)) + 1
     first = np.zeros(size, int)
     first[group] = np.arange(len(group))

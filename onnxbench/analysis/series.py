@@ -37,11 +37,11 @@ class Estimates:
 
 
 def codes(frame: pd.DataFrame, name: str) -> Array:
-    return np.asarray(frame[name].array.codes)  # type: ignore[attr-defined]
+    return np.asarray(frame[name].array.codes)
 
 
 def labels(frame: pd.DataFrame, name: str) -> "pd.Index[Any]":
-    return frame[name].array.categories  # type: ignore[attr-defined,no-any-return]
+    return frame[name].array.categories  # type: ignore[no-any-return]
 
 
 def used(frame: pd.DataFrame, name: str) -> list[str]:
@@ -64,7 +64,10 @@ def choose(frame: pd.DataFrame, column: str, wanted: Iterable[object]) -> list[s
 
 def where(frame: pd.DataFrame, name: str, test: Callable[[str], Any]) -> Array:
     """Per row, what `test` says of its label. It is asked once a label."""
-    return np.array([bool(test(label)) for label in labels(frame, name)], bool)[codes(frame, name)]
+    answers = np.array([bool(test(label)) for label in labels(frame, name).tolist()], bool)
+    if len(answers) and (answers == answers[0]).all():
+        return np.full(len(frame), answers[0])
+    return answers.take(codes(frame, name))
 
 
 def is_metric(frame: pd.DataFrame, family: Collection[str]) -> Array:
@@ -210,8 +213,8 @@ def _refuse_repeated_rows(frame: pd.DataFrame, order: Array, ids: Array) -> None
     repeated = frame.loc[frame.duplicated(IDENTITY), IDENTITY]
     if len(repeated):
         raise OnnxBenchError(
-            f"{len(repeated):,} duplicate rows: (run, variant, key, metric, sample) must be unique, "
-            f"but {tuple(repeated.astype(object).iloc[0])} is not. Give frames that you "
+            f"{len(repeated):,} duplicate rows: (run, variant, key, metric, sample) must be "
+            f"unique, but {tuple(repeated.astype(object).iloc[0])} is not. Give frames that you "
             "concatenate their own `run`, `variant` or `sample`."
         )
 

@@ -91,5 +91,5 @@ def speedups(df: pd.DataFrame) -> pd.DataFrame:
         }
         for a, b in permutations(wide, 2):
             faster = wide[a] / wide[b] if better == "higher" else wide[b] / wide[a]
-            ratios[f"speedup_{metric}_{a}_{b}"] = faster
+            ratios[f"speedup_{metric!s}_{a!s}_{b!s}"] = faster
     return pd.concat([cases.reset_index(drop=True), pd.DataFrame(ratios)], axis=1)

@@ -151,7 +151,8 @@ def _noise(
     suite = codes(frame, within)[rows].astype(int) * len(labels(frame, "metric"))
     for members in pd.Series(chosen).groupby(suite + codes(frame, "metric")[rows]).indices.values():
         mine = chosen[members]
-        noise = weigh(pairs.old[mine], pairs.new[mine])
+        span = slice(None) if len(mine) == len(noisy) else mine  # spares a copy
+        noise = weigh(pairs.old[span], pairs.new[span])
         margin[mine], real[mine] = noise.margin, noise.real
         remarks.set(mine, noise.remarks, noise.remark)
     return margin, real
@@ -185,9 +186,7 @@ def _by_presence(pairs: Pairs, verdict: Array, remarks: Remarks) -> Array:
     fixed = old.failed | (~in_old & any_in(pairs.case, old.failed))
     remarks.set(
         pairs.ambiguous & ~failed,
-        [
-            "several cases have this name, and the two sides have unequal numbers of them: rename them"
-        ],
+        ["the two sides have unequal numbers of cases with this name: rename them"],
     )
     return np.select(
         [failed, ~in_new | pairs.ambiguous, fixed, ~in_old],

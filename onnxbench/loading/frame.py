@@ -49,7 +49,7 @@ def build(parts: list[Part]) -> pd.DataFrame:
     groups = [
         group or part.member.prefix or "model" for part in parts for group in part.results.groups
     ]
-    times = pd.to_datetime([part.results.timestamp for part in parts], utc=True).astype(TIMESTAMP)
+    times = pd.Series([part.results.timestamp for part in parts], dtype=TIMESTAMP).array
 
     frame: dict[str, Any] = {
         "run": by_column([part.run for part in parts], part_of),

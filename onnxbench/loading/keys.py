@@ -119,7 +119,7 @@ def _given_roots(by_path: dict[str, list[Part]], root: Roots) -> dict[str, str]:
         given = root.get(run, ()) if isinstance(root, Mapping) else root
         choices = [given] if isinstance(given, str | os.PathLike) else list(given or ())
         paths = [_normal(path) for path in _paths(parts)]
-        for choice in sorted(map(os.fspath, choices), key=len):
+        for choice in sorted((os.fspath(one) for one in choices), key=len):
             folder = _normal(choice.replace("\\", "/").rstrip("/") + "/")
             if all(path.startswith(folder) for path in paths):
                 roots[run] = folder

@@ -18,7 +18,7 @@ from onnxbench.loading.reading import read_all
 from onnxbench.loading.saved import Saved, open_saved, settle_run_labels
 from onnxbench.loading.sources import Member, Run, label_runs, resolve, worth_opening
 from onnxbench.loading.variants import move_to_variant
-from onnxbench.readers import SAVED, Outcome
+from onnxbench.readers import SAVED, Outcome, collector_paused
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table import from_frame
 from onnxbench.readers.table_results import to_results
@@ -84,6 +84,7 @@ def load(
     ).frame
 
 
+@collector_paused()
 def load_sources(
     sources: Sequence[Any],
     variant: str | None = None,
@@ -102,7 +103,7 @@ def load_sources(
     chosen = {name: _listed(values) for name, values in (select or {}).items()}
     for name in chosen:
         _check_choice("a column of select", name, ("run", "variant", "key", "group", "metric"))
-    told = dict(metrics) if isinstance(metrics, Mapping) else metrics and _listed(metrics)
+    told = dict(metrics) if isinstance(metrics, Mapping) else _listed(metrics or ())
     options = Options(told or None, None if keys is None else _listed(keys), repeats)
     runs = resolve(sources)
     outcomes = _read(runs, options, executor, progress)
@@ -231,7 +232,7 @@ def _selected(df: pd.DataFrame, chosen: dict[str, list[str]]) -> pd.DataFrame:
     if chosen:
         wanted = np.logical_and.reduce([df[name].isin(values) for name, values in chosen.items()])
         df = df[wanted].reset_index(drop=True)
-        for name in df.select_dtypes(TEXT):
+        for name in df.select_dtypes("category"):
             df[name] = df[name].cat.remove_unused_categories()
     for name, values in chosen.items():
         if absent := [value for value in values if value not in df[name].cat.categories]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from onnxbench.frames import as_text, checked
+from onnxbench.frames import as_text, checked, relabelled
 from onnxbench.loading.keys import Part
 from onnxbench.loading.parquet import read_saved
 from onnxbench.loading.sources import Member, Run, shortest_labels
@@ -77,7 +77,7 @@ def settle_run_labels(
         column = one.frame["run"].cat
         labelled = [names.get((c, telling.get((one.path, c), "")), c) for c in column.categories]
         if labelled != list(column.categories):
-            one.frame["run"] = as_text(labelled).take(column.codes)
+            one.frame["run"] = relabelled(one.frame["run"], labelled)
     return order
 
 

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import as_text
+from onnxbench.frames import as_text, relabelled
 from onnxbench.schema import IDENTITY
 
 _SEPARATORS = "/_-,.: "
@@ -21,18 +21,18 @@ def move_to_variant(df: pd.DataFrame, regex: str) -> pd.DataFrame:
     if not any(moved):
         raise OnnxBenchError(f"variant={regex!r} matches no key, such as {key.categories[0]!r}.")
     pair_of, pairs = pd.factorize(
-        pd.MultiIndex.from_arrays([as_text(moved).take(key.codes), df["variant"]])
+        pd.MultiIndex.from_arrays([relabelled(df["key"], moved), df["variant"]])
     )
     df = df.assign(
-        key=as_text(keys).take(key.codes),
-        group=as_text([_split(pattern, text)[0] for text in group.categories]).take(group.codes),
+        key=relabelled(df["key"], keys),
+        group=relabelled(df["group"], [_split(pattern, text)[0] for text in group.categories]),
         variant=as_text(["/".join(filter(None, pair)) for pair in pairs]).take(pair_of),
     )
     clashes = df[df.duplicated(IDENTITY)]
     if len(clashes):
         raise OnnxBenchError(
-            f"variant={regex!r} gives two cases the key {clashes['key'].iloc[0]!r} and one variant. "
-            "Make the pattern more specific."
+            f"variant={regex!r} gives two cases the key {clashes['key'].iloc[0]!r} and one "
+            "variant. Make the pattern more specific."
         )
     return df
 

@@ -1,9 +1,12 @@
 """One module per format. Each has `matches(file)` and `read(file, options)`."""
 
 import csv
+import gc
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
@@ -65,6 +68,19 @@ class Outcome(NamedTuple):
     error: str = ""
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles. Searching them would take a third of it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@collector_paused()
 def read_files(paths: list[str], options: Options, folder: str = "") -> list[Outcome]:
     outcomes = []
     for path in paths:

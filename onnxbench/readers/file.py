@@ -17,7 +17,7 @@ HEAD_BYTES = 64 * 1024
 
 _GZIP = b"\x1f\x8b"
 _ZIP_OR_PARQUET = (b"PK\x03\x04", b"PAR1")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CI_STAMP = re.compile(
     r"^\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]? ", re.M
 )
@@ -108,7 +108,8 @@ def opens_with(head: bytes, characters: bytes) -> bool:
 
 
 def console_lines(data: bytes) -> list[str]:
-    text = "\n".join(line.rstrip() for line in _COLOUR.sub("", data.decode()).splitlines())
+    text = COLOUR.sub("", data.decode()).replace("\u00a0", " ")
+    text = "\n".join(line.rstrip(" ") for line in text.splitlines())
     return _CI_STAMP.sub("", text).split("\n")
 
 

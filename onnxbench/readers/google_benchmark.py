@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxbench.readers.file import File, opens_with
-from onnxbench.readers.grid import number_reader, sniff_delimiter, split_rows
+from onnxbench.readers.grid import NumberReader, sniff_delimiter, split_rows
 from onnxbench.readers.headers import interpret_extra
 from onnxbench.readers.results import Options, Results, named, parse_time
 from onnxbench.schema import UNITS, Array
@@ -54,7 +54,7 @@ def _csv_rows(file: File) -> tuple[list[Row], Row]:
     names = [name.lower() if name.lower() in {*_NOT_COUNTERS, *_TIMES} else name for name in header]
     numeric = [at for at, name in enumerate(names) if name not in _TEXT_FIELDS]
     body = [(line, cells) for line, cells in body if cells != header]
-    number = number_reader(file, (cells[at] for _, cells in body for at in numeric), delimiter)
+    number = NumberReader(file, (cells[at] for _, cells in body for at in numeric), delimiter)
     rows = []
     for line, cells in body:
         row: Row = {name: cell for name, cell in zip(names, cells, strict=True) if cell}
@@ -66,7 +66,8 @@ def _csv_rows(file: File) -> tuple[list[Row], Row]:
         if errored:  # "false" marks a skip
             row["error_occurred" if errored == "true" else "skipped"] = True
         rows.append(row)
-    return rows, {"date": next((line for line in lines[:top] if parse_time(line)), None)}
+    preamble = (line.strip(f'"{delimiter}') for line in lines[:top])
+    return rows, {"date": next(filter(parse_time, preamble), None)}
 
 
 def _infer_structure(rows: list[Row], repeats_have_aggregates: bool) -> None:
@@ -84,7 +85,7 @@ def _infer_structure(rows: list[Row], repeats_have_aggregates: bool) -> None:
     family: dict[str, int] = defaultdict(int)
     closed = set()
     for row in rows:
-        name = row.setdefault("run_name", row["name"])
+        name = str(row.setdefault("run_name", row["name"]))
         if "aggregate_name" not in row and name in closed:
             family[name] += 1
             closed.discard(name)
@@ -133,7 +134,7 @@ def _set_aside_problems_and_aggregates(
     repeated = set(cases[kept].tolist())
     only = {case: found for case, found in aggregates.items() if case not in repeated}
     centres = {
-        c: row for c, found in only.items() if (row := found.get("mean") or found.get("median"))
+        c: mid for c, found in only.items() if (mid := found.get("mean") or found.get("median"))
     }
     if centres:
         deviations = [only[case].get("stddev", {}) for case in centres]

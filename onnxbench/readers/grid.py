@@ -2,10 +2,13 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Protocol
 
+import numpy as np
+
 from onnxbench.errors import OnnxBenchError
+from onnxbench.schema import Array
 
 DELIMITERS = ",;\t|"
 NUMBER = re.compile(
@@ -44,7 +47,7 @@ def split_rows(source: Source, lines: list[str], top: int, delimiter: str) -> li
     rows: list[NumberedRow] = []
     width = 0
     for raw in reader:
-        cells = [cell.strip() for cell in raw]
+        cells = list(map(str.strip, raw))
         if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
             continue
         if not rows:
@@ -59,29 +62,35 @@ def split_rows(source: Source, lines: list[str], top: int, delimiter: str) -> li
     return rows
 
 
-def number_reader(source: Source, cells: Iterable[str], delimiter: str) -> Callable[[str], float]:
-    """Settle from all of a table's numbers whether a comma is a decimal mark or groups digits."""
-    marked = [cell for cell in cells if "," in cell or "." in cell]
-    with_comma = [cell for cell in marked if "," in cell]
-    comma = next((cell for cell in with_comma if _COMMA_DECIMAL.search(cell)), None)
-    point = next((cell for cell in marked if _POINT_DECIMAL.search(cell)), None)
-    if comma and point:
-        raise source.error(
-            f"{comma!r} has a decimal comma, but {point!r} a point. Use one of them."
-        )
-    if with_comma and not comma and not point and delimiter != ";":
-        raise source.error(
-            f"the comma in {with_comma[0]!r} may be a decimal mark or group thousands. "
-            "Save the numbers with a decimal point and no grouping."
-        )
-    decimal_comma = bool(with_comma) and not point
+class NumberReader:
+    """Settles from all of a table's numbers whether a comma is a decimal mark or groups digits."""
 
-    def number(cell: str) -> float:
+    def __init__(self, source: Source, cells: Iterable[str], delimiter: str) -> None:
+        cells = list(cells)
+        with_comma = [cell for cell in cells if "," in cell]
+        comma = next(filter(_COMMA_DECIMAL.search, with_comma), None)
+        point = next(filter(_POINT_DECIMAL.search, cells), None) if with_comma else None
+        if comma and point:
+            raise source.error(f"{comma!r} has a decimal comma, but {point!r} a point. Use one.")
+        if with_comma and not comma and not point and delimiter != ";":
+            raise source.error(
+                f"the comma in {with_comma[0]!r} may be a decimal mark or group thousands. "
+                "Save the numbers with a decimal point and no grouping."
+            )
+        self.decimal_comma = bool(with_comma) and not point
+
+    def __call__(self, cell: str) -> float:
         text = _GROUPING.sub("", cell).replace("\u2212", "-")
-        text = text.replace(".", "").replace(",", ".") if decimal_comma else text.replace(",", "")
+        if self.decimal_comma:
+            text = text.replace(".", "").replace(",", ".")
         try:
-            return float(text)
+            return float(text.replace(",", ""))
         except ValueError:
             raise ValueError(f"{cell!r} is not a number") from None
 
-    return number
+    def plain(self, cells: list[str]) -> Array | None:
+        """All cells at once, if they need no more than `float`."""
+        try:
+            return None if self.decimal_comma else np.array(cells, dtype=float)
+        except ValueError:
+            return None

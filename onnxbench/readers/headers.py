@@ -38,12 +38,17 @@ def plain(text: str) -> str:
     return "_".join(words(text))
 
 
+def is_spread(text: str) -> bool:
+    """A deviation or a variance has a unit, but no direction."""
+    return not _SPREAD_WORDS.isdisjoint(words(text))
+
+
 @lru_cache(maxsize=4096)
 def interpret(text: str) -> Header:
     """Read the unit and direction from a name. What it does not state is left empty."""
     parts = words(text)
     header = _rate(parts) or _amount(parts) or Header("_".join(parts))
-    if _SPREAD_WORDS & set(parts):
+    if is_spread(text):
         return header._replace(better="")
     if header.name in ACCURACY:
         return Header(header.name, better=METRICS[header.name][1])

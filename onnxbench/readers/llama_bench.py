@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnxbench.readers.file import File, opens_with
-from onnxbench.readers.grid import number_reader, sniff_delimiter, split_rows
+from onnxbench.readers.grid import NumberReader, sniff_delimiter, split_rows
 from onnxbench.readers.results import Options, Results, named
 
 # A fixed list, so that a case keeps its key when a sweep is added beside it. The default thread
@@ -65,7 +65,7 @@ def _csv_tests(file: File) -> list[dict[str, Any]]:
     tests: list[dict[str, Any]] = [
         dict(zip(names, cells, strict=True)) for _, cells in body if cells != header
     ]
-    number = number_reader(file, (test[name] for test in tests for name in _FIGURES), delimiter)
+    number = NumberReader(file, (test[name] for test in tests for name in _FIGURES), delimiter)
     return [{**test, **{name: number(test[name]) for name in _FIGURES}} for test in tests]
 
 
@@ -74,7 +74,7 @@ def _name(model: str, test: dict[str, Any]) -> str:
     work = "+".join(f"{tag}{n}" for tag, n in (("pp", prompt), ("tg", generated)) if n)
     settings = []
     for name, defaults in _DEFAULTS.items():
-        text = str(test.get(name, ""))
+        text = str(test.get(name, "")).removesuffix(".0")
         text = {"true": "1", "false": "0"}.get(text.lower(), text)
         if name in test and text not in defaults:
             settings.append(f"{name}={text}")

@@ -5,7 +5,7 @@ from math import nan
 from typing import Any
 
 from onnxbench.readers.file import File, is_json_lines, opens_with
-from onnxbench.readers.results import Options, Results, numbered
+from onnxbench.readers.results import Options, Results, numbered, scaled
 
 _MARKS = re.compile(
     rb'"(?:total_elements|elements_above_0_1|skip_reason|component_discrepancy|parent_model_id'
@@ -83,7 +83,7 @@ def _add_metrics(results: Results, metrics: dict[str, Any], variant: str) -> Non
             metric, unit, scale = "model_size", "B", 1.0
         else:
             metric, unit, scale = "accuracy" if subtype == "accuracy_score" else label, "", 1.0
-        results.add(metric, entry["value"] * scale, means=(unit, better), variant=variant)
+        results.add(metric, scaled(entry["value"], scale), means=(unit, better), variant=variant)
 
 
 def _add_check(results: Results, check: dict[str, Any], case: int) -> None:
@@ -108,7 +108,7 @@ def _add_check(results: Results, check: dict[str, Any], case: int) -> None:
 
 def _outcome(check: dict[str, Any]) -> tuple[str, str]:
     """The status of the accuracy rows. `partial` leaves the blame to the part that has an error."""
-    stated = str(check.get("status", "passed")).lower()
+    stated = str(check.get("status", "passed")).strip().lower()
     reasons = check.get("failures") or []
     note = reasons if isinstance(reasons, str) else "; ".join(map(str, reasons))
     if stated == "skipped":

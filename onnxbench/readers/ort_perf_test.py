@@ -9,8 +9,11 @@ from onnxbench.readers.results import Options, Results, named
 from onnxbench.schema import UNITS
 
 _NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
-_ROW = re.compile(rf"(.*),({_NUMBER}),(\d+),(-?\d+),(\d+)")
-_FIRST_ROW = re.compile(rf"\s*+[^\n]*,{_NUMBER},\d+,-?\d+,0\s".encode())
+# The result file has commas; a spreadsheet may save it again with quotes or other separators.
+_NEXT = r'"? ?[,;\t] ?"?'
+_FIELDS = rf'"?([^\n]*?){_NEXT}(\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?){_NEXT}(\d+){_NEXT}(-?\d+){_NEXT}'
+_ROW = re.compile(rf'{_FIELDS}(\d+)"?[,;\t]*')
+_FIRST_ROW = re.compile(rf'\s*+{_FIELDS}0"?[,;\t]*[\r\n]'.encode())
 _AVERAGE = re.compile(rb"Average (?:inference )?time cost|Session creation time cost")
 _STATISTIC = re.compile(rf"([A-Za-z][\w ]*?)(?: is |: ?)({_NUMBER}) ?(\w*)")
 _METRICS = {
@@ -49,8 +52,8 @@ def _result_file(file: File, lines: list[str], pooled: bool) -> Results:
                 invocations.append((row[1], [], int(row[3])))
             if (row[1], int(row[5])) != (invocations[-1][0], len(invocations[-1][1])):
                 raise file.damaged("its rows are out of sequence", number)
-            invocations[-1][1].append(float(row[2]))
-        elif line and not _STATISTIC.match(line):
+            invocations[-1][1].append(float(row[2].replace(",", ".")))
+        elif (text := line.strip('",;\t')) and not _STATISTIC.match(text):
             raise file.damaged("expected model,seconds,peak_bytes,cpu_percent,index", number)
     models = [re.split(r"[\\/]", model.rstrip("\\/"))[-1] for model, _, _ in invocations]
     # The file does not record the options, so two invocations may well differ in them.

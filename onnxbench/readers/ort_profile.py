@@ -69,7 +69,7 @@ def read(file: File, options: Options) -> list[Results]:
     for label, members in _by_input_shape(nodes, run_of, timed).items():
         ran = np.flatnonzero(executed[:, members].any(axis=1))
         chosen = [part for part, at in parts.items() if executed[at, members].any()]
-        _add_shape(results, label, run_times[members], chosen, node_times[np.ix_(ran, members)])
+        _add_shape(results, label, run_times[members], chosen, node_times[ran][:, members])
     stamp = _STAMP.search(file.path[-48:])
     providers = ", ".join(sorted({event.args.provider for event in nodes} - {""}))
     when = stamp and datetime.strptime(stamp[0], "%Y-%m-%d_%H-%M-%S")

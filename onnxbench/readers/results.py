@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnxbench.schema import Array, meaning
+
+_ONCE = 1
 
 
 class Kind(NamedTuple):
@@ -69,7 +72,7 @@ class Results:
         *,
         means: tuple[str, str] | None = None,
         variant: str = "",
-        count: int | Array = 1,
+        count: int | Array = _ONCE,
         spread: float | Array = nan,
         independent: bool = True,
         status: str = "ok",
@@ -81,23 +84,27 @@ class Results:
         """
         if value is None:
             return
-        if isinstance(value, list | np.ndarray):
-            value = np.asarray(value, dtype=float).reshape(len(value))
-        else:
-            value = float(value)
-        if not isinstance(count, np.ndarray):
+        if not isinstance(value, float):
+            is_many = isinstance(value, (list, np.ndarray))
+            value = np.asarray(value, dtype=float).reshape(len(value)) if is_many else float(value)
+        if count is not _ONCE and not isinstance(count, np.ndarray):
             count = min(max(int(count), 1), 2**31 - 1)
-        if not isinstance(spread, np.ndarray):
+        if spread is not nan and not isinstance(spread, np.ndarray):
             spread = float(spread)
-        unit, better = means or meaning(metric)
-        kind = Kind(metric, unit, better, variant, independent, status, note)
+        kind = _kind(metric, means, variant, independent, status, note)
         self.columns.append(Column(kind, value, case, count, spread))
 
     def describe(self, env: Mapping[str, Any], when: object = None) -> None:
         """Record the environment's plain values, and the time if it can be read."""
-        plain = {k: v for k, v in env.items() if isinstance(v, str | int | float) and v != ""}
+        plain = {k: v for k, v in env.items() if isinstance(v, (str, int, float)) and v != ""}
         self.env = json.dumps(plain)
         self.timestamp = parse_time(when)
+
+
+@lru_cache(maxsize=1024)
+def _kind(metric: str, means: tuple[str, str] | None, *rest: Any) -> Kind:
+    """Thousands of small files have the same few kinds."""
+    return Kind(metric, *(means or meaning(metric)), *rest)
 
 
 def named(cases: Iterable[Any], groups: Iterable[Any]) -> Results:

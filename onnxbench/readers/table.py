@@ -1,13 +1,15 @@
 """Any table: find its header and cells in CSV, TSV, xlsx, Parquet, JSON or a DataFrame."""
 
 import io
+import math
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from onnxbench.readers.file import File, is_json_lines, opens_with
+from onnxbench.readers.file import COLOUR, File, is_json_lines, opens_with
 from onnxbench.readers.grid import DELIMITERS, NUMBER, NumberedRow, sniff_delimiter, split_rows
+from onnxbench.readers.headers import interpret
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table_columns import Table, names_a_metric
 from onnxbench.readers.table_results import to_results
@@ -74,7 +76,7 @@ def _tables(file: File, options: Options) -> Iterator[Table]:
         columns = [[_text(record.get(name)) for record in records] for name in header]
         yield Table(file.path, header, columns, range(1, len(records) + 1))
     else:
-        lines = file.utf8().decode().splitlines()
+        lines = COLOUR.sub("", file.utf8().decode()).splitlines()
         top = _text_header(file, lines, options) or 0
         delimiter = sniff_delimiter(lines[top])
         yield _table(file.path, split_rows(file, lines, top, delimiter), delimiter)
@@ -83,9 +85,36 @@ def _tables(file: File, options: Options) -> Iterator[Table]:
 def _table(path: str, rows: list[NumberedRow], delimiter: str = "", sheet: str = "") -> Table:
     (_, header), *body = rows
     body = [(line, cells) for line, cells in body if cells != header]  # appended runs repeat it
+    if body and all(not cell or _is_unit(cell) for cell in body[0][1]):
+        header = [
+            f"{name} {unit}".strip() for name, unit in zip(header, body.pop(0)[1], strict=True)
+        ]
+    if len(body) > 1 and _is_total([cells for _, cells in body]):
+        body.pop()
     columns = [list(column) for column in zip(*(cells for _, cells in body), strict=True)]
     lines = [line for line, _ in body]
     return Table(path, header, columns or [[] for _ in header], lines, delimiter, sheet)
+
+
+def _is_unit(cell: str) -> bool:
+    return bool(
+        re.fullmatch(r"[(\[]?(?:\w+/)?[^\W\d]+[)\]]?", cell) and interpret(f"size {cell}").unit
+    )
+
+
+def _is_total(rows: list[list[str]]) -> bool:
+    """Whether the last row only adds up the others. A case may be called `total` too."""
+    if not re.fullmatch(r"(?:grand )?totals?:?", next(filter(None, rows[-1])), re.I):
+        return False
+    try:
+        columns = [
+            [float(cell.replace(",", ".") or 0) for cell in column]
+            for column in zip(*rows, strict=True)
+            if NUMBER.fullmatch(column[-1])
+        ]
+    except ValueError:
+        return False
+    return all(math.isclose(sum(parts), total, rel_tol=1e-3) for *parts, total in columns)
 
 
 def _text_header(file: File, lines: list[str], options: Options) -> int | None:
@@ -126,15 +155,18 @@ def _workbook(file: File, options: Options) -> Iterator[Table]:
     try:
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
-        sheets = {n: book.get_sheet_by_name(n).to_python(False) for n in book.sheet_names}
+        sheets = [book.get_sheet_by_name(n, load_merged_cells=True) for n in book.sheet_names]
     except CalamineError as error:
         raise file.damaged(error) from None
-    for name, cells in sheets.items():
-        rows = [[_text(cell) for cell in row] for row in cells]
+    for sheet in sheets:
+        rows = [[_text(cell) for cell in row] for row in sheet.to_python(False)]
+        for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+            for row in rows[first + 1 : last + 1]:  # a model's name, merged down over its cases
+                row[column : column + 1] = rows[first][column : column + 1]
         top = _header(rows, options)
         if top is not None:
             numbered = [(at, row) for at, row in enumerate(rows[top:], top + 1) if any(row)]
-            yield _table(file.path, numbered, sheet=name)
+            yield _table(file.path, numbered, sheet=sheet.name)
 
 
 def _parquet(file: File, options: Options) -> Iterator[Table]:

@@ -13,8 +13,8 @@ from onnxbench.readers.results import Options
 
 ABSENT = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "null", "none"}
 # Columns whose values make up the key bare, in this order. Other columns go in as `name=value`.
-NAMES = ("key", "model", "model_name", "network", "op", "operator", "op_name", "op_type")
-NAMES += ("benchmark", "test", "test_name", "case", "case_name", "name", "label", "id")
+NAMES = ["key", "model", "model_name", "network", "op", "operator", "op_name", "op_type"]
+NAMES += ["benchmark", "test", "test_name", "case", "case_name", "name", "label", "id"]
 
 _ROLES = {
     name: role
@@ -32,7 +32,7 @@ _ROLES = {
     for name in names.split()
 }
 _LONG_ROLES = ("metric", "value", "unit", "better")
-_IDENTITY = re.compile(
+SIZE_NAME = re.compile(
     r"(?:batch|bs|threads?|concurrency|inputs|opset|precision|dtype|shape|size|bits|rank|seed|[mnk]"
     r"|height|width|channels|dim|layers|heads|beams|streams|workers|resolution|tokens|device|year)"
     r"|(?:batch|input|image|hidden|block|tile|kernel|group|vocab)_?size|(?:n|num)_\w+"
@@ -40,6 +40,7 @@ _IDENTITY = re.compile(
 )
 # These describe the run, not the case: they join the key only where rows differ in nothing else.
 _SETTING = re.compile(r"(?:\w+_)?(?:version|commit|sha|hash|branch|host|hostname|machine|build)")
+_QUANTITY = re.compile(rf"(?!0\d)(?:{NUMBER.pattern})|nan")  # 007 is a label
 _ENGINE_SETTING = {"provider", "providers", "optimizer", "io_binding"}
 AVERAGES = {"avg": 1, "average": 1, "mean": 1, "median": 2, "p50": 2}
 MAIN_TIME_WORDS = {"latency", "time", "duration", "elapsed", "inference", "infer", "runtime", "run"}
@@ -108,7 +109,8 @@ def lay_out(table: Table, options: Options) -> Layout:
         if name in names[:at] and table.header[at] in table.header[:at]:
             raise table.error(f"two columns are named {table.header[at]!r}. Rename one.")
         given = [cell for cell in set(cells) if cell.lower() not in ABSENT]
-        numeric = all(NUMBER.fullmatch(c) and not re.match(r"0\d", c) for c in given if c != "nan")
+        is_metric = bool(interpret_column(table.header[at]).better)
+        numeric = is_metric or all(map(_QUANTITY.fullmatch, given))
         role = name if is_long and name in _LONG_ROLES else _ROLES.get(name)
         if name == "time" and any(":" in cell for cell in given):
             role = "timestamp"
@@ -139,7 +141,7 @@ def _is_number_column(text: str, numeric: bool, cells: list[str]) -> bool:
         return True
     if lacks_unit(name):  # `latency_mode` holds words
         return not cells or any(map(NUMBER.fullmatch, cells))
-    return numeric and not _IDENTITY.fullmatch(name)
+    return numeric and not SIZE_NAME.fullmatch(name)
 
 
 def _positions(table: Table, argument: str, wanted: Iterable[str]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 
-from onnxbench.readers.headers import Header, interpret, interpret_column, plain, words
+from onnxbench.readers.headers import Header, interpret, interpret_column, is_spread, plain, words
 from onnxbench.readers.results import Options
 from onnxbench.readers.table_columns import AVERAGES, MAIN_TIME_WORDS, Table, lacks_unit
 from onnxbench.schema import METRICS, base_metric
@@ -13,18 +13,25 @@ _RATE_WORDS |= {"requests", "req", "per", "s", "sec", "second", "qps", "fps", "t
 
 
 def settle_metrics(
-    table: Table, labels: list[tuple[str, str]], options: Options
+    table: Table, labels: list[tuple[str, str, str]], options: Options
 ) -> list[tuple[Header, str]]:
-    """The metric and a caveat for each (name, stated unit and direction) of a table's numbers."""
+    """The metric and a caveat for each of a table's numbers.
+
+    A label is a name, the unit and direction stated beside it, and the base unit to which its
+    cells were already converted, if they each named one.
+    """
     asked = options.metrics if isinstance(options.metrics, dict) else {}
     told = {plain(n): v if isinstance(v, str) else " ".join(v) for n, v in asked.items()}
-    headers = [_header(table, name, told.get(plain(name), stated)) for name, stated in labels]
+    headers = [_header(table, name, told.get(plain(name), stated)) for name, stated, _ in labels]
     scales = {h.scale: h for h in headers if h.unit == "s" and "latency" in words(h.name)}
     settled = []
-    for (text, stated), header in zip(labels, headers, strict=True):
+    for (text, stated, converted), header in zip(labels, headers, strict=True):
+        if converted:
+            direction = header.better or _header(table, header.name, converted).better
+            header = Header(header.name, converted, 1.0, direction)
         parts, note = words(header.name), ""
-        is_spread = not interpret(f"{header.name} ms").better
-        if not header.unit and not header.better and not is_spread and lacks_unit(header.name):
+        undirected = not header.better and not is_spread(header.name)
+        if undirected and not header.unit and lacks_unit(header.name):
             if "throughput" in parts:
                 header, note = (
                     Header(header.name, "1/s", 1.0, "higher"),
@@ -38,7 +45,7 @@ def settle_metrics(
                     f"{text!r} has no unit. Name it as in '{text} (ms)', or pass "
                     f"metrics={{{text!r}: 'ms'}} (on the command line, --metric '{text}=ms')."
                 )
-        elif not header.better and not is_spread and not told.get(plain(text), stated):
+        elif undirected and not told.get(plain(text), stated):
             note = "not compared, as its direction is unknown: pass it in metrics= or keys="
         settled.append((header, note))
     return _with_main_names(settled)
@@ -59,12 +66,13 @@ def _header(table: Table, name: str, stated: str) -> Header:
                 "'1/s', or a direction: 'lower' or 'higher'."
             )
         if measure.unit:
-            header = measure._replace(name=header.name)
+            better = "" if is_spread(header.name) else measure.better
+            header = measure._replace(name=header.name, better=better)
     return header._replace(better=directions[0].replace("info", "")) if directions else header
 
 
 def _with_main_names(settled: list[tuple[Header, str]]) -> list[tuple[Header, str]]:
-    """The main latency is `time`, and a lone rate `throughput`, whatever their columns are called."""
+    """The main latency is `time`, and a lone rate `throughput`, whatever their headers."""
 
     def rank(name: str) -> int:
         extra = [word for word in words(name) if word not in MAIN_TIME_WORDS]

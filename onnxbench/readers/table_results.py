@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from onnxbench.readers.grid import number_reader
+from onnxbench.readers.dates import Dates, read_dates
+from onnxbench.readers.grid import NumberReader
 from onnxbench.readers.headers import Header, plain
 from onnxbench.readers.results import Options, Results
-from onnxbench.readers.table_columns import ABSENT, NAMES, Layout, Table, lay_out
+from onnxbench.readers.table_columns import ABSENT, NAMES, SIZE_NAME, Layout, Table, lay_out
 from onnxbench.readers.table_metrics import settle_metrics
 from onnxbench.schema import UNITS, Array
 
@@ -33,6 +34,7 @@ _PASSED = {
 _SKIPPED = {"skip", "skipped", "notrun", "disabled"}
 _FAILURE_WORD = re.compile(r"fail.*|error.*|oom|out of memory|timeout|timed out|crash.*", re.I)
 _WITH_UNIT = re.compile(r"(.*\d) ?([^\W\d]+|%)")
+_SUFFIXES = {**UNITS, "%": ("", 0.01), "": ("", 1.0)}
 _DEVIATION = re.compile(r"(?:(?:latency|time)_)?(?:std|stdev|stddev|std_dev|sd)(?:_latency|_time)?")
 
 
@@ -64,23 +66,27 @@ def to_results(table: Table, options: Options) -> list[Results]:
     looped = "sample" in layout.roles and "iter" in plain(table.header[layout.roles["sample"]])
     count, spread = _summary_columns(table, layout, series)
     parts = _group(zip(text["run"], text["variant"], strict=True))
+    dates, undated = _dates(table, layout, len(set(text["run"])) > 1)
     part_of = np.empty(len(keys), int)
     case_of = np.empty(len(keys), int)
     found = []
-    for part, ((run, _), rows) in enumerate(parts.items()):
-        cases = {keys[row]: groups[row] for row in rows}
-        position = {key: case for case, key in enumerate(cases)}
-        part_of[rows], case_of[rows] = part, [position[keys[row]] for row in rows]
+    for part, ((run, _), own) in enumerate(parts.items()):
+        cases = {keys[row]: groups[row] for row in own}
+        case_of_key = {key: case for case, key in enumerate(cases)}
+        part_of[own], case_of[own] = part, [case_of_key[keys[row]] for row in own]
         found.append(Results(list(cases), list(cases.values()), run=run))
-        _describe(found[-1], table, layout, rows)
+        _describe(found[-1], table, layout, own, dates)
     is_long = "metric" in layout.roles
+    of_row = zip(part_of.tolist(), text["variant"], status, note, text["independent"], strict=True)
+    kinds = _group(of_row)
     for one in series:
-        kinds = (
-            (part_of[row], text["variant"][row], status[row], note[row], text["independent"][row])
-            for row in one.rows.tolist()
-        )
+        position = np.full(len(keys), -1)
+        position[one.rows] = np.arange(len(one.rows))
         summarised = is_long or one.header.name == "time"
-        for (part, variant, state, remark, independent), members in _group(kinds).items():
+        for (part, variant, state, remark, independent), alike in kinds.items():
+            members = position[alike][position[alike] >= 0]
+            if not len(members):
+                continue
             rows = one.rows[members]
             found[part].add(
                 one.header.name,
@@ -94,7 +100,7 @@ def to_results(table: Table, options: Options) -> list[Results]:
                 else np.nan,
                 independent=not looped and independent.lower() != "false",
                 status=state,
-                note=remark or one.note,
+                note=remark or "; ".join(filter(None, (one.note, undated))),
             )
     return found
 
@@ -114,6 +120,8 @@ def _statuses(table: Table, layout: Layout) -> tuple[list[str], list[str]]:
     """A status that is not known to be good is a failure, so that it cannot pass in silence."""
     notes = list(_role(table, layout, "note"))
     is_error = "note" in layout.roles and "error" in plain(table.header[layout.roles["note"]])
+    if "status" not in layout.roles and not is_error:
+        return ["ok"] * len(notes), notes
     statuses = []
     for row, stated in enumerate(_role(table, layout, "status")):
         if stated.lower() in _SKIPPED:
@@ -145,37 +153,30 @@ def _series(
         everything = list(range(len(table.lines)))
         sources = [((table.header[at], ""), at, everything) for at in layout.numbers]
     columns = {at for _, at, _ in sources}
-    number = number_reader(table, (c for at in columns for c in table.columns[at]), table.delimiter)
+    number = NumberReader(table, (c for at in columns for c in table.columns[at]), table.delimiter)
     parsed, labels = [], []
     for (name, stated_unit), at, rows in sources:
-        kept, values, units = [], [], set()
-        for row in rows:
-            cell = table.columns[at][row]
-            if _FAILURE_WORD.fullmatch(cell):
-                status[row], note[row], cell = "failed", f"{name} is {cell!r}", "nan"
-            elif cell.lower() in ABSENT:
-                if status[row] == "ok" and len(columns) > 1:
-                    continue
-                cell = "nan"  # the row stays, so that the case does
-            suffixed = _WITH_UNIT.fullmatch(cell)
-            unit, scale = UNITS.get(suffixed[2].lower(), ("", 0.01)) if suffixed else ("", 1.0)
-            try:
-                known = suffixed and (unit or suffixed[2] == "%")
-                values.append(number(suffixed[1] if suffixed and known else cell) * scale)
-            except ValueError as error:
-                raise table.error(f"in column {name!r}, {error}.", table.lines[row]) from None
-            kept.append(row)
-            units.update([unit] if cell != "nan" else [])
-        if len(units) > 1:
-            raise table.error(
-                f"only some cells of {name!r} have a unit. Put it in the header alone."
-            )
-        labels.append((name, "".join(units) or stated_unit))
-        parsed.append((np.array(kept, int), np.array(values, float)))
+        cells = [table.columns[at][row] for row in rows]
+        values, kept, unit = number.plain(cells), np.array(rows, int), ""
+        if values is None:
+            for row, cell in zip(rows, cells, strict=True):
+                if _FAILURE_WORD.fullmatch(cell):
+                    status[row], note[row] = "failed", f"{name} is {cell!r}"
+            values, unit = _worded_numbers(table, name, cells, rows, number)
+            # Of several metrics a row may lack some. A lone metric's row stays, as the case does.
+            if len(columns) > 1:
+                given = [
+                    c.lower() not in ABSENT or status[r] != "ok"
+                    for r, c in zip(rows, cells, strict=True)
+                ]
+                values, kept = values[given], kept[given]
+        labels.append((name, stated_unit, unit))
+        parsed.append((kept, values))
     settled = settle_metrics(table, labels, options)
     if "better" in layout.roles:  # already tidy, so its names stand
         settled = [
-            (h._replace(name=name), "") for (h, _), (name, _) in zip(settled, labels, strict=True)
+            (h._replace(name=name), "")
+            for (h, _), (name, _, _) in zip(settled, labels, strict=True)
         ]
     repeated = [name for name, n in Counter(h.name for h, _ in settled).items() if n > 1]
     if repeated and "metric" not in layout.roles:
@@ -184,12 +185,35 @@ def _series(
         yield _Series(header, caveat, rows_kept, numbers)
 
 
+def _worded_numbers(
+    table: Table, name: str, cells: list[str], rows: list[int], number: NumberReader
+) -> tuple[Array, str]:
+    """Cells such as `12 ms`, `95%`, `1,5` or `n/a` in base units, and the unit that they state."""
+    values, units = np.full(len(cells), np.nan), set()
+    for at, cell in enumerate(cells):
+        if cell.lower() in ABSENT or _FAILURE_WORD.fullmatch(cell):
+            continue
+        suffixed = _WITH_UNIT.fullmatch(cell)
+        suffix = suffixed[2].lower() if suffixed and suffixed[2].lower() in _SUFFIXES else ""
+        unit, scale = _SUFFIXES[suffix]
+        try:
+            values[at] = number(cell[: len(cell) - len(suffix)].strip()) * scale
+        except ValueError as error:
+            raise table.error(f"in column {name!r}, {error}.", table.lines[rows[at]]) from None
+        units.add(unit)
+    if len(units) > 1:
+        raise table.error(f"only some cells of {name!r} have a unit. Put it in the header alone.")
+    return values, "".join(units)
+
+
 def _summary_columns(table: Table, layout: Layout, series: list[_Series]) -> tuple[Array, Array]:
     """How many repeats each row's time stands for, and their deviation."""
 
     def numbers(role: str, default: float) -> Array:
+        if role not in layout.roles:
+            return np.full(len(table.lines), default)
         cells = _role(table, layout, role)
-        number = number_reader(table, set(cells), table.delimiter)
+        number = NumberReader(table, set(cells), table.delimiter)
         return np.array([default if cell.lower() in ABSENT else number(cell) for cell in cells])
 
     spread = numbers("spread", np.nan)
@@ -205,9 +229,9 @@ def _keys(table: Table, layout: Layout, options: Options) -> list[str]:
         return list(zip(keys, *roles, strict=True))
 
     keys = _join(table, layout.keys)
-    rows = _group(identities(keys))
-    if len(rows) == len(keys) or options.repeats == "samples":
+    if options.repeats == "samples" or len(set(identities(keys))) == len(keys):
         return keys
+    rows = _group(identities(keys))
     telling = [
         at
         for at in layout.settings
@@ -218,8 +242,8 @@ def _keys(table: Table, layout: Layout, options: Options) -> list[str]:
         if len(same) > 1 and options.repeats is None:
             lines = ", ".join(str(table.lines[row]) for row in same[:4])
             raise table.error(
-                f"rows {lines} are all {keys[same[0]] or 'model'!r}. Pass repeats='samples' if they "
-                "repeat one case, repeats='cases' if they are separate ones, or keys= to name the "
+                f"rows {lines} are all {keys[same[0]] or 'model'!r}. Pass repeats='samples' if "
+                "they repeat one case, repeats='cases' if they are separate, or keys= to name the "
                 "columns that tell them apart."
             )
         for nth, row in enumerate(same[1:], 2):
@@ -234,16 +258,34 @@ def _join(table: Table, positions: Sequence[int]) -> list[str]:
     columns = [
         table.columns[at]
         if names[at] in NAMES
-        else [cell and f"{names[at]}={cell}" for cell in table.columns[at]]
+        else [cell and f"{names[at]}={_label(names[at], cell)}" for cell in table.columns[at]]
         for at in order
     ]
     keys = ["/".join(filter(None, cells)) for cells in zip(*columns, strict=True)]
     return keys or table.blank.copy()
 
 
-def _describe(results: Results, table: Table, layout: Layout, rows: list[int]) -> None:
+def _label(name: str, cell: str) -> str:
+    """pandas writes a batch size of 8 as 8.0 once its column has a gap. A version stays."""
+    return cell.removesuffix(".0") if cell.endswith(".0") and SIZE_NAME.fullmatch(name) else cell
+
+
+def _dates(table: Table, layout: Layout, orders_runs: bool) -> tuple[Dates, str]:
+    """The table's dates or, where they only describe its one run, why they were not used."""
+    try:
+        cells = set(_role(table, layout, "timestamp"))
+        return read_dates(sorted(cell for cell in cells if cell.lower() not in ABSENT)), ""
+    except ValueError as error:
+        if orders_runs:
+            raise table.error(f"{error}. Write dates as 2027-01-31.") from None
+        return {}, f"undated, as {error}: write dates as 2027-01-31"
+
+
+def _describe(
+    results: Results, table: Table, layout: Layout, rows: list[int], dates: Dates
+) -> None:
     env = json.loads(_role(table, layout, "env")[rows[0]] or "{}")
     for at in layout.settings:
         values = dict.fromkeys(table.columns[at][row] for row in rows)
         env[plain(table.header[at])] = ", ".join(filter(None, values))
-    results.describe(env, _role(table, layout, "timestamp")[rows[0]])
+    results.describe(env, dates.get(_role(table, layout, "timestamp")[rows[0]]))

@@ -48,7 +48,8 @@ def urgency(frame: pd.DataFrame) -> tuple[Array, Array]:
     rank = np.select(
         [verdict == WORSE, verdict == ADDED, verdict == SAME], [-1, SAME, ADDED], verdict
     )
-    return np.lexsort((-size, ~is_time, rank, ~judged, ~grave)), grave
+    tier = ((~grave * 2 + ~judged) * 16 + rank) * 2 + ~is_time
+    return np.argsort(tier - size / 1000), grave  # no logarithm of a float reaches 1000
 
 
 def to_cells(frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> list[Cells]:
@@ -132,7 +133,7 @@ def _shown(frame: pd.DataFrame) -> list[str]:
         if name in frame and not telling and "until" not in frame and frame[name].nunique() < 2:
             hidden.add(name)
     empty = [
-        name
+        str(name)
         for name, column in frame.items()
         if ours and (column.isna() if column.dtype.kind in "fM" else column == "").all()
     ]

@@ -131,7 +131,7 @@ def _write_workbook(found: Verdict, tables: Mapping[str, pd.DataFrame], path: Pa
                 style = left if column.dtype.kind != "f" else ratio if is_ratio else None
                 if name in ("baseline", "value", "baseline_total", "total", "delta") and not style:
                     style = small
-                texts = [] if column.dtype.kind == "f" else column.head(200).astype(str)
+                texts = [] if column.dtype.kind == "f" else list(map(str, column.head(200)))
                 width = max(len(str(name)) + 3, 10, *map(len, texts))
                 sheet.set_column(at, at, min(width + 1, 100 if title == "Summary" else 60), style)
                 sheet.write_string(0, at, str(name), bold)

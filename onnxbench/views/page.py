@@ -30,10 +30,10 @@ def to_html(notebook: Any, name: str, passed: bool | None) -> str:
     heading = re.search(r"^# (.+)", prose, re.M)
     title = {True: "PASS: ", False: "FAIL: ", None: ""}[passed] + (heading[1] if heading else name)
     style = (files("onnxbench.views") / "page.css").read_text("utf-8")
+    made = f"Made by onnxbench at {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<link rel="icon" href="data:,"><title>{escape(title)}</title><style>{style}</style></head>'
-        f"<body><main>{body}</main>"
-        f"<footer>Made by onnxbench at {datetime.now(UTC):%Y-%m-%d %H:%M} UTC</footer></body></html>\n"
+        f'<link rel="icon" href="data:,"><title>{escape(title)}</title><style>{style}</style>'
+        f"</head><body><main>{body}</main><footer>{made}</footer></body></html>\n"
     )

@@ -33,7 +33,8 @@ class Table:
         text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
         # Where scripts do not run, the first page stands alone, and says that it is only that.
         bar = (
-            '<div class="ob-bar"><input type="search" placeholder="Search" aria-label="Search" hidden>'
+            '<div class="ob-bar">'
+            '<input type="search" placeholder="Search" aria-label="Search" hidden>'
             f'<span class="ob-quiet">{self._extent()}</span>'
             "<button hidden>Previous</button><button hidden>Next</button></div>"
         )
@@ -42,8 +43,9 @@ class Table:
             "the gate rejects. Export to CSV or xlsx for all."
         )
         return styled(
-            f"{bar}{grid(self.columns, self.page, sortable=True)}{sentence(cut) * bool(self.left_out)}"
-            f'<script type="application/json">{text}</script><script>{asset("table.js")}</script>'
+            f"{bar}{grid(self.columns, self.page, sortable=True)}"
+            + (sentence(cut) if self.left_out else "")
+            + f'<script type="application/json">{text}</script><script>{asset("table.js")}</script>'
         )
 
     def _repr_html_(self) -> str:

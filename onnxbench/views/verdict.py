@@ -99,6 +99,7 @@ class Verdict:
         facts = [(name, "<br>".join(map(escape, lines))) for name, lines in self.facts()]
         if not self.passed:
             facts.insert(bool(self.outcome.speed), ("Rejected", self._reasons()))
+        items = "".join(f"<dt>{name}</dt><dd>{text}</dd>" for name, text in facts)
         doubtful = self.outcome.accuracy_unchecked or self.outcome.counts.get("unsure")
         hue = "worse" if not self.passed else "unsure" if doubtful else "better"
         return styled(
@@ -106,7 +107,7 @@ class Verdict:
             f'<div class="ob-head"><b>{self.word}</b> {escape(self.why)}</div>'
             f'<div class="ob-quiet">{escape(self.outcome.title)}</div>'
             + (tiles(self.outcome.counts) if self.outcome.counts else "")
-            + f'<dl class="ob-facts">{"".join(f"<dt>{n}</dt><dd>{t}</dd>" for n, t in facts)}</dl></div>'
+            + f'<dl class="ob-facts">{items}</dl></div>'
         )
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:

@@ -144,6 +144,8 @@ def test_perf_test_result_file(tmp_path):
     df = ob.load(path)
     assert (values(df, key="a"), values(df, key="a#2")) == ([0.002, 0.004], [0.01])
     assert values(df, "peak_memory") == [1000, 900]
+    resaved = write(tmp_path / "excel.txt", PERF_TEST_ROWS.replace(",", ";").replace("0.0", "0,0"))
+    assert values(ob.load(resaved)) == values(df)
     assert values(ob.load(path, repeats="samples"), key="a") == [0.003, 0.01]
 
 

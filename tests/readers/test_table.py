@@ -40,6 +40,10 @@ AS_SAVED = {
     "empty rows": "\n,,,\n".join(CLEAN.splitlines()),
     "repeated header": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
     "units in cells": "model,batch_size,latency,tokens/s\ncafé,1,1500 us,1200.25\n007,8,1.2345s,3\nNA,8,2 ms,4\n1.20,8,2ms,4\n",
+    "units row": HEADER.replace("latency_ms", "latency") + ",,ms,\n" + "".join(ROWS),
+    "total row": f"{CLEAN}Total,25,1240,1211.25\n",
+    "float sizes": CLEAN.replace(",8,", ",8.0,"),
+    "colours": CLEAN.replace("NA", "\x1b[32mNA\x1b[0m"),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -174,3 +178,45 @@ def test_a_run_column_names_runs(load):
 def test_a_summary_row_keeps_its_count_and_spread(load):
     row = load("model,mean_ms,std_ms,runs\na,10,2,30\n").iloc[0]
     assert (row.metric, row["count"], row.spread) == ("time", 30, pytest.approx(0.002))
+
+
+def test_a_name_merged_over_rows_belongs_to_each(tmp_path):
+    table = pd.DataFrame({"model": ["a", "a", "b"], "batch": [1, 8, 8], "time_s": [1, 2, 3]})
+    table.set_index(["model", "batch"]).to_excel(tmp_path / "t.xlsx", merge_cells=True)
+    assert ob.load(tmp_path / "t.xlsx").key.tolist() == ["a/batch=1", "a/batch=8", "b/batch=8"]
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        "04/01/2027 15/01/2027",
+        "1/4/2027 1/15/2027",
+        "04.01.27 15.01.27",
+        "4-Jan-2027 15-Jan-2027",
+        "46391 46402",
+    ],
+)
+def test_dates_in_any_spelling(load, dates):
+    first, second = dates.split()
+    df = load(f"run,date,time_s\na,{first},1\nb,{second},1\n")
+    assert df.timestamp.dt.strftime("%F").tolist() == ["2027-01-04", "2027-01-15"]
+
+
+def test_a_date_that_reads_two_ways_is_not_guessed(load):
+    with pytest.raises(ob.OnnxBenchError, match="day or its month first"):
+        load("run,date,time_s\na,01/02/2027,1\nb,02/01/2027,1\n")
+    row = load("date,time_s\n01/02/2027,1\n").iloc[0]
+    assert pd.isna(row.timestamp)
+    assert "day or its month first" in row.note
+
+
+def test_a_case_called_total_stays(load):
+    assert len(load("name,time_s\nencode,1\ndecode,2\ntotal,4\n")) == 3
+
+
+def test_a_percentile_takes_its_unit_from_a_header_and_never_from_cells(load):
+    df = load("model,latency_ms,latency_p99\na,2 ms,5\n")
+    assert df.value.tolist() == pytest.approx([0.002, 0.005])
+    assert "unit taken from" in df.note[1]
+    with pytest.raises(ob.OnnxBenchError, match="'latency_p99' has no unit"):
+        load("model,latency,latency_p99\na,2 ms,5\n")

@@ -138,7 +138,7 @@ def test_names_stay_text_in_spreadsheets(tmp_path):
     book = openpyxl.load_workbook(tmp_path / "r.xlsx")
     assert book.sheetnames == ["Summary", "Groups", "Cases"]
     assert not any(cell.data_type == "f" for sheet in book for row in sheet for cell in row)
-    cases = pd.read_excel(tmp_path / "r.xlsx", "Cases")
+    cases = pd.read_excel(tmp_path / "r.xlsx", "Cases", engine="openpyxl")
     assert (set(cases.key), set(cases.speedup)) == (set(AWKWARD), {0.5})
     with open(tmp_path / "r.csv", encoding="utf-8-sig") as stream:
         keys = {row["key"] for row in csv.DictReader(stream)}

@@ -22,7 +22,7 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     """
     table = df if "fastest" in df else tradeoff_table(df)
     figures = table.reindex(columns=["speedup", "max_abs_error"])
-    shown = table[np.isfinite(figures).all(axis=1)]
+    shown = table.loc[np.isfinite(figures.to_numpy(float)).all(axis=1), :]
     if not (shown["verdict"] != "").any():  # the reference alone has nothing to be set against
         return axes.nothing(ax, "No variant has both a speedup and an error.")
     ax = axes.canvas(ax, 3.6, f"Speedup in {shown['metric'].iloc[0]} against error", "both")
@@ -36,7 +36,11 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     few = len(shown) < 200
     if few:
         ax.vlines(
-            shown["max_abs_error"], shown["speedup_low"], shown["speedup_high"], tints, alpha=0.5
+            shown["max_abs_error"],
+            shown["speedup_low"],
+            shown["speedup_high"],
+            list(tints),
+            alpha=0.5,
         )
     for case, marker in (markers or {"": "o"}).items():
         mine = cases == case if markers else slice(None)

@@ -169,7 +169,7 @@ def quantity_axis(ax: Axes, unit: str, which: Literal["x", "y"] = "x") -> None:
     axis = ax.xaxis if which == "x" else ax.yaxis
     if axis.get_scale() == "linear":
         scale, name = scale_for(float(np.abs(axis.get_view_interval()).max()), unit)
-        low, high = axis.get_view_interval() / scale
+        low, high = (end / scale for end in axis.get_view_interval())
         ticks = [
             t
             for t in ticker.MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high)
