@@ -23,6 +23,7 @@ from onnxbench.schema import ERRORS, PART_TIMES
 from onnxbench.sides import load_and_compare as load_and_compare
 from onnxbench.views.markup import sentence, styled
 from onnxbench.views.plots.axes import WIDTH
+from onnxbench.views.verdict import Verdict
 from onnxbench.wording import plural, quantity, times
 
 _MANY_CASES, _FEW_ROWS, _MOST_TRENDS = 20, 60, 8
@@ -69,16 +70,17 @@ def changes(cmp: pd.DataFrame) -> None:
         _show(ob.plots.distribution(cmp))
 
 
-def rejected(rows: pd.DataFrame) -> None:
-    """The rows that the gate rejects, unless all rows are few enough to read in one table."""
-    if rows["rejected"].any() and len(rows) > _FEW_ROWS:
+def rejected(verdict: Verdict) -> None:
+    """What the gate rejects, unless all rows are few enough to read in one table."""
+    rows = verdict.notable()
+    if not verdict.passed and len(verdict.rows) > _FEW_ROWS:
         _show(_heading("Rejected"), ob.table(rows[rows["rejected"]]))
 
 
 def groups(cmp: pd.DataFrame) -> None:
-    """Roll-ups of the main metric, if there are several groups."""
+    """Roll-ups of the main metric, if there are several groups, and any has several cases."""
     rows = cmp[cmp["metric"] == main_metric(cmp)]
-    if len(used(rows, "group")) > 1 and rows["speedup"].notna().any():
+    if 1 < len(used(rows, "group")) < len(used(rows, "key")) and rows["speedup"].notna().any():
         prose = "Geomeans and totals cover the cases that both sides measured."
         table = (
             ob.rollup(rows).sort_values("geomean").drop(columns=["total_speedup", "delta", "share"])

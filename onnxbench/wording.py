@@ -58,7 +58,7 @@ def interval(speedup: float, low: float, high: float) -> str:
     if math.isnan(low) or low == high or not 1e-6 < low <= high < 1e6:
         return ""
     low, high = (low, high) if speedup >= 1 else (1 / high, 1 / low)
-    return f"{factor(low)[:-1]}\u2013{factor(high)}"
+    return "" if factor(low) == factor(high) else f"{factor(low)[:-1]}\u2013{factor(high)}"
 
 
 def plural(count: int, noun: str) -> str:

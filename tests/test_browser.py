@@ -127,5 +127,3 @@ def test_the_explorer_in_jupyterlab(browser, lab):
     summary = page.locator(".ob:has(.ob-bar)").first
     summary.get_by_label("Search").fill("BM_Stat cpu_time")
     expect(summary.locator("tbody tr")).to_have_count(2)
-    if folder := os.environ.get("SCREENSHOTS"):
-        explorer.screenshot(path=f"{folder}/explorer.png")

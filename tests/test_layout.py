@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import ROOT
 
-SHARED = {"errors", "schema", "frames", "wording", "atomic"}
+SHARED = {"errors", "schema", "frames", "wording", "atomic", "collector"}
 MAY_IMPORT = {
     "readers": set(),
     "loading": {"readers"},

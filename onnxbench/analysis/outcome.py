@@ -151,7 +151,7 @@ def _accuracy(rows: pd.DataFrame) -> tuple[str, bool]:
     pool = pool[pool["metric"] == min(used(pool, "metric"), key=lambda m: m != "max_abs_error")]
     fewest = pool["better"].iloc[0] == "higher"
     worst = pool.iloc[int(pool["value"].argmin() if fewest else pool["value"].argmax())]
-    place = " ".join(filter(None, (worst["key"], worst["variant"])))
+    place = ", ".join(filter(None, (worst["key"], worst["variant"])))
     figure = (
         f"{'lowest' if fewest else 'worst'} {worst['metric']} {quantity(worst['value'])} ({place})"
     )

@@ -95,4 +95,6 @@ def ratios(df: pd.DataFrame, metric: str) -> pd.DataFrame:
                 cmp.assign(ratio=[f"speedup_{metric}_{v}_{baseline}" for v in cmp["variant"]])
             )
     columns = ["run", "key", "ratio", "unit", "speedup", "speedup_low", "speedup_high", "verdict"]
-    return pd.concat(tables).dropna(subset="speedup")[columns] if tables else pd.DataFrame()
+    if not tables:
+        return pd.DataFrame()
+    return pd.concat(tables).dropna(subset="speedup").sort_values(["run", "key"])[columns]

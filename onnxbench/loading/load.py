@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import as_text, categorical, checked
 from onnxbench.loading.copies import without_copies
@@ -18,7 +19,7 @@ from onnxbench.loading.reading import read_all
 from onnxbench.loading.saved import Saved, open_saved, settle_run_labels
 from onnxbench.loading.sources import Member, Run, label_runs, resolve, worth_opening
 from onnxbench.loading.variants import move_to_variant
-from onnxbench.readers import SAVED, Outcome, collector_paused
+from onnxbench.readers import SAVED, Outcome
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table import from_frame
 from onnxbench.readers.table_results import to_results

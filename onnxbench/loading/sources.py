@@ -23,7 +23,7 @@ _NOT_RESULTS = tuple(
 # Names that a tool fixes or stamps. They say nothing about the case, so they stay out of its key.
 _FIXED_NAME = re.compile(
     r"^(?:discrepancy_check_results|model_config|(?:output_)?footprints?|(?:input_model_)?metrics"
-    r"|genai_e2e|onnxruntime_profile_*|test_detail|\d{4}_[0-9a-f]{40}_\d{8}_\d{6}\w*"
+    r"|genai_e2e|onnxruntime_profile_*|benchmark_detail_\d{8}-\d{6}|\d{4}_[0-9a-f]{40}_\d{8}_\d{6}\w*"
     r"|\d{4}_unversioned_\d{8}_\d{6})$|(?:^|\.)benchmark(?:_report)?$"
     r"|(?:^onnxruntime_profile)?_*\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d(?:_\d+)?$"
 )

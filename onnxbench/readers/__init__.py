@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
+from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
 from onnxbench.readers import (
     genai_e2e,
@@ -66,18 +67,6 @@ class Outcome(NamedTuple):
     format: str
     results: list[Results]
     error: str = ""
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles. Searching them would take a third of it."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @collector_paused()

@@ -1,12 +1,12 @@
 """Time repeated calls of a function."""
 
-import gc
 import math
 from collections.abc import Callable
 from time import perf_counter
 
 import numpy as np
 
+from onnxbench.collector import collector_paused
 from onnxbench.runtime.records import Row, absent, sampled
 from onnxbench.schema import Array
 
@@ -18,13 +18,8 @@ TAILS = {"time_p90": 90, "time_p99": 99}
 
 def time_calls(call: Callable[[], object], seconds: float) -> Array:
     """Warm up, then time each of as many calls as fill about `seconds`."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         return _timed(call, _calibrated_count(call, seconds))
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def latency_rows(rounds: list[Array]) -> list[Row]:

@@ -21,6 +21,7 @@ _SHARES = {"share", "group_share", "efficiency"}
 _UNITS = {"ops_per_second": "1/s"}
 _HIDDEN = {"unit", "change", "judged", "beyond_noise", "threshold", "weight", "by", "against"}
 _HIDDEN |= {"rejected", "reason", "env", "independent"}
+_KINDS = {"verdict": "badge", "status": "badge", "key": "case", "tensor": "case", "note": "note"}
 _TITLES = {"key": "case"}
 
 
@@ -30,7 +31,7 @@ class Cells(NamedTuple):
     title: str
     texts: list[str]
     codes: Array
-    kind: str  # "number", "badge", "case" or "text"
+    kind: str  # "number", "badge", "case", "note" or "text"
 
 
 def urgency(frame: pd.DataFrame) -> tuple[Array, Array]:
@@ -124,6 +125,8 @@ def _shown(frame: pd.DataFrame) -> list[str]:
         hidden |= {"group", "evidence", "limit"}
         if not frame["judged"].all() and (frame["by"] != "").all():
             hidden.discard("judged")
+    if {"until", "kind"} <= set(frame) and (frame["kind"] == "step").all():
+        hidden |= {"until", "kind"}
     if "geomean" in frame:
         hidden |= {name for name in VERDICTS if name in frame and not frame[name].any()}
     if "by" in frame and (frame["by"] == "").all():
@@ -157,12 +160,11 @@ def _text_cells(name: str, title: str, column: "pd.Series[Any]") -> Cells:
     except TypeError:  # lists and dicts
         text = as_text(column.astype(str))
     texts = [first_line(t, 400) if name == "note" else printable(t) for t in text.categories]
-    is_badge = name in ("verdict", "status")
-    if is_badge:
+    if name == "verdict":
         order = np.argsort([(*VERDICTS, t).index(t) for t in texts], kind="stable")
     else:  # natural order is slow, and matters least where there are most
         order = np.array(index_natsorted(texts), int) if len(texts) < 5000 else np.argsort(texts)
-    kind = "badge" if is_badge else "case" if name in ("key", "tensor", "node") else "text"
+    kind = _KINDS.get(name, "text")
     return Cells(title, [texts[at] for at in order], np.argsort(order)[text.codes], kind)
 
 

@@ -25,7 +25,7 @@ from onnxbench.views.markup import sentence, styled, tiles
 from onnxbench.views.table import first_page
 from onnxbench.wording import shorten
 
-_ROWS, _LISTED_CASES, _LISTED_GROUPS, _FEW = 12, 200, 1000, 12
+_ROWS, _LISTED_CASES, _LISTED_GROUPS, _FEW = 50, 200, 1000, 20
 _ALL = None
 
 
@@ -157,7 +157,8 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
             ]
             tests.append(f"cmp.key.str.contains({text!r}, case=False, regex=False)")
         self.view = view = view[wanted]
-        plot = plots.speedup if view["speedup"].count() <= _FEW else plots.distribution
+        rated = int(view["speedup"].count())
+        plot = plots.speedup if rated <= _FEW else plots.distribution
         self.code = (
             f"cmp = ob.compare(df, baseline={baseline!r}, candidate={candidate!r}, by={by!r}, "
             f"threshold={chosen['threshold']:g})\nview = cmp[{' & '.join(tests)}]\n"
@@ -165,7 +166,7 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         )
         speed = "".join(sentence(f"Geomean: {line}") for line in geomeans(view))
         self.summary.value = styled(tiles(count_cases(view)) + speed)
-        _draw(self.plot, lambda ax: plot(view, ax=ax), labelled=plot is plots.speedup)
+        _draw(self.plot, lambda ax: plot(view, ax=ax), rated if rated <= _FEW else None)
         top = view.iloc[urgency(view)[0][:_LISTED_CASES]]
         page = first_page(top, _ROWS, "No case matches.")
         page.left_out = len(view) - page.count
@@ -191,19 +192,23 @@ class Explorer(widgets.VBox):  # type: ignore[misc]
         sides = rows[rows[by].isin([self.controls[n].value for n in ("baseline", "candidate")])]
         facts = sides[[by, "source", "status", "note"]].drop_duplicates()
         self.details.value = first_page(facts.assign(unit=""), _ROWS).html(interactive=False)
-        _draw(self.samples, lambda ax: plots.samples(sides, key, metric, ax=ax), labelled=True)
+        _draw(self.samples, lambda ax: plots.samples(sides, key, metric, ax=ax), 6)
         if len(used(rows, "run")) > 2:
-            _draw(self.history, lambda ax: plots.history(rows, key, metric, ax=ax), labelled=True)
+            _draw(self.history, lambda ax: plots.history(rows, key, metric, ax=ax), 6)
 
 
 def _hide(image: widgets.Image) -> None:
     image.layout.display = "none"
 
 
-def _draw(image: widgets.Image, plot: Callable[[Axes], object], labelled: bool) -> None:
+def _draw(image: widgets.Image, plot: Callable[[Axes], object], rows: int | None) -> None:
     """Outside pyplot, so that no figure is left open. Only labelled rows need measured margins."""
-    figure = Figure(figsize=(9, 2.9), dpi=110, layout="tight" if labelled else None)
-    plot(figure.add_subplot() if labelled else figure.add_axes((0.08, 0.17, 0.9, 0.72)))
+    if rows is None:
+        figure = Figure(figsize=(9, 2.9), dpi=110)
+        plot(figure.add_axes((0.08, 0.17, 0.9, 0.72)))
+    else:
+        figure = Figure(figsize=(9, 1.1 + 0.22 * rows), dpi=110, layout="tight")
+        plot(figure.add_subplot())
     png = io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 1})
     image.value, image.layout.display = png.getvalue(), None

@@ -27,7 +27,8 @@ class Table:
         if not self.count:
             return styled(sentence(self.empty))
         if not interactive:
-            return styled(grid(self.columns, self.page) + sentence(self._extent()))
+            rows = f'<div class="ob-tall">{grid(self.columns, self.page)}</div>'
+            return styled(rows + sentence(self._extent()))
         columns = [{**column._asdict(), "codes": column.codes.tolist()} for column in self.columns]
         data = {"columns": columns, "count": self.count, "page": self.page}
         text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")

@@ -1,6 +1,5 @@
 """The worker process of one engine: a JSON request on each line of stdin, a reply on stdout."""
 
-import gc
 import importlib
 import json
 import os
@@ -9,6 +8,7 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
+from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.engines import Engine
 from onnxbench.runtime.records import message
@@ -41,16 +41,13 @@ class Server:
         """The one timing loop: each token's time counts from before prompt processing."""
         tokens, times = [], []
         stream = self.engine.generate(prompt)
-        gc.disable()
-        try:
+        with collector_paused():
             start = perf_counter()
             for token in islice(stream, limit):
                 times.append(perf_counter() - start)
                 tokens.append(token)
                 if token in self.end_tokens:
                     break
-        finally:
-            gc.enable()
         if not tokens:
             raise OnnxBenchError("the engine gave no token; the prompt may fill its context")
         excerpts = [self.engine.decode(tokens[i : i + EXCERPT]) for i in range(len(tokens))]

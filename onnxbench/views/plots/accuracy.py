@@ -6,9 +6,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from onnxbench import wording
-from onnxbench.analysis.series import is_metric, used
+from onnxbench.analysis.series import is_metric
 from onnxbench.analysis.tradeoff import tradeoff as tradeoff_table
-from onnxbench.frames import as_text, checked
+from onnxbench.frames import checked
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes
 
@@ -26,7 +26,7 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     if not (shown["verdict"] != "").any():  # the reference alone has nothing to be set against
         return axes.nothing(ax, "No variant has both a speedup and an error.")
     ax = axes.canvas(ax, 3.6, f"Speedup in {shown['metric'].iloc[0]} against error", "both")
-    colours = axes.palette(as_text(table["variant"]).categories)
+    colours = axes.variant_colours(table)
     cases = np.array(axes.row_names(shown, shown, "key", "run"))
     distinct = list(dict.fromkeys(cases))
     markers = (
@@ -106,7 +106,7 @@ def errors(
         metric + axes.extent(len(shown), len(rows), "outputs", "largest"),
         "x",
     )
-    tints = shown["variant"].astype(str).map(axes.palette(used(frame, "variant"))).tolist()
+    tints = shown["variant"].astype(str).map(axes.variant_colours(df)).tolist()
     sns.scatterplot(
         x=shown["value"].to_numpy(), y=np.arange(len(shown)), color=tints, s=42, linewidth=0, ax=ax
     )

@@ -7,12 +7,14 @@ from typing import Any, Literal
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from onnxbench.analysis.outcome import main_metric
 from onnxbench.analysis.series import choose
+from onnxbench.frames import as_text
 from onnxbench.schema import Array
 from onnxbench.views.markup import COLOURS
 from onnxbench.wording import printable, quantity, scale_for, shorten
@@ -88,6 +90,14 @@ def _wide_fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]
 
 
+def bars(ax: Axes, values: Array, hues: list[str], colours: Mapping[str, str]) -> None:
+    """A bar per row."""
+    style = {"saturation": 1, "width": 0.7, "errorbar": None, "legend": False}
+    sns.barplot(
+        x=values, y=np.arange(len(values)), hue=hues, palette=colours, orient="y", ax=ax, **style
+    )
+
+
 def label_rows(ax: Axes, labels: Sequence[object], width: int = 44) -> None:
     """One label per row, the first at the top."""
     texts = shorten(labels, width)
@@ -118,6 +128,7 @@ def legend(
     places: dict[str, dict[str, Any]] = {
         "above": {"loc": "lower right", "bbox_to_anchor": (1, 0.99), "ncols": len(texts)},
         "beside": {"loc": "upper left", "bbox_to_anchor": (1, 1)},
+        "below": {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4, "borderpad": 2.2},
         "inside": {"loc": "lower right"},
     }
     box = ax.legend(
@@ -142,6 +153,11 @@ def verdict_legend(ax: Axes, verdicts: Iterable[str]) -> None:
 
 def palette(labels: Iterable[str]) -> dict[str, str]:
     return {label: _PALETTE[at % len(_PALETTE)] for at, label in enumerate(labels)}
+
+
+def variant_colours(frame: pd.DataFrame) -> dict[str, str]:
+    """By category, so that a variant keeps its colour in a plot of only some rows."""
+    return palette(as_text(frame.get("variant", [""])).categories)
 
 
 def ratio_axis(ax: Axes, ratios: Array, unit: str, which: Literal["x", "y"] = "x") -> None:

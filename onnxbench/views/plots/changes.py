@@ -148,19 +148,7 @@ def explain(
     title = f"Change in total {metric}" + axes.extent(len(shown), len(moved), "parts", "largest")
     ax = axes.canvas(ax, axes.height_for(len(shown)), title, "x")
     delta = shown["delta"].to_numpy()
-    colours = {True: COLOURS["worse"], False: COLOURS["better"]}
-    sns.barplot(
-        x=delta,
-        y=np.arange(len(delta)),
-        hue=delta > 0,
-        palette=colours,
-        orient="y",
-        saturation=1,
-        width=0.7,
-        errorbar=None,
-        legend=False,
-        ax=ax,
-    )
+    axes.bars(ax, delta, ["worse" if more else "better" for more in delta > 0], COLOURS)
     ax.axvline(0, color="#777777", linewidth=1)
     axes.quantity_axis(ax, unit)
     axes.label_rows(ax, axes.row_names(shown, table, by, *apart))

@@ -29,8 +29,8 @@ def times(
     shown = table[table["median"].rank(method="first", ascending=False) <= top]
     title = metric + axes.extent(len(shown), len(table), "rows", "largest")
     ax = axes.canvas(ax, axes.height_for(len(shown)), title, "x")
-    place, colours = np.arange(len(shown)), axes.palette(used(frame, "variant"))
-    _bars(ax, shown["median"], shown["variant"], colours)
+    place, colours = np.arange(len(shown)), axes.variant_colours(df)
+    axes.bars(ax, shown["median"].to_numpy(), shown["variant"].tolist(), colours)
     ax.hlines(place, shown["low"], shown["high"], color="black", linewidth=1.2)
     axes.quantity_axis(ax, unit)
     by_variant = table["variant"].nunique() > 1
@@ -38,23 +38,6 @@ def times(
     axes.label_rows(ax, axes.row_names(shown, table, *columns))
     axes.annotate_rows(ax, [wording.quantity(value, unit) for value in shown["median"]])
     return ax
-
-
-def _bars(
-    ax: Axes, values: "pd.Series[float]", hues: "pd.Series[str]", colours: dict[str, str]
-) -> None:
-    sns.barplot(
-        x=values.to_numpy(),
-        y=np.arange(len(values)),
-        hue=hues.astype(str).to_numpy(),
-        palette=colours,
-        orient="y",
-        saturation=1,
-        width=0.7,
-        errorbar=None,
-        legend=False,
-        ax=ax,
-    )
 
 
 def _case(df: pd.DataFrame, key: str | None, metric: str | None) -> tuple[pd.DataFrame, str, str]:
@@ -81,7 +64,7 @@ def samples(
         title + axes.extent(len(shown), len(sides), "rows", "last"),
         "x",
     )
-    colours = axes.palette(used(checked(df), "variant"))
+    colours = axes.variant_colours(df)
     jitter = np.random.default_rng(0)
     for place, side in enumerate(shown):
         values = side["value"].to_numpy()
@@ -121,7 +104,7 @@ def history(
     runs = run_order(checked(df))
     place = {run: at for at, run in enumerate(runs)}
     ax = axes.canvas(ax, 2.8, title, "y")
-    colours = axes.palette(used(checked(df), "variant"))
+    colours = axes.variant_colours(df)
     for variant, own in rows.groupby("variant", observed=True):
         level = own.groupby("run", observed=True)["value"].median().reindex(runs).to_numpy()
         # matplotlib leaves a gap where a run lacks the case; seaborn would bridge it.
@@ -208,7 +191,7 @@ def shares(df: pd.DataFrame, top: int = 15, ax: Axes | None = None) -> Axes:
     texts = [" \u2192 ".join(map(wording.percent, row[-2:])) for row in parts.fillna(0).to_numpy()]
     axes.annotate_rows(ax, texts)
     if len(colours) > 1:
-        axes.legend(ax, colours, place="inside")
+        axes.legend(ax, colours, place="below")
     return ax
 
 
