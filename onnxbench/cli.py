@@ -91,6 +91,9 @@ def _parser() -> Parser:
     sub.add_argument(
         "--provider", action="append", help="an execution provider, such as CUDAExecutionProvider"
     )
+    sub.add_argument(
+        "--compare-output", metavar="NAME", action="append", help="by default, all outputs"
+    )
     sub.add_argument("--seed", type=int, default=0, help="for generated inputs")
     _measuring(sub)
 
@@ -99,6 +102,7 @@ def _parser() -> Parser:
     sub.add_argument(
         "--first-n", type=int, default=5, metavar="N", help="the N of ttfn (default: 5)"
     )
+    sub.add_argument("--trust-remote-code", action="store_true", help="let a model's own code run")
     sub.add_argument("--max-new-tokens", type=int, metavar="COUNT")
     sub.add_argument(
         "--timeout",
@@ -137,7 +141,13 @@ def _parser() -> Parser:
 
 def _threshold(parser: Parser) -> None:
     def fraction(text: str) -> float:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return (
+            float(text[:-1]) / 100
+            if text.endswith("%")
+            else int(text)
+            if text.isdigit()
+            else float(text)
+        )
 
     parser.add_argument(
         "--threshold",

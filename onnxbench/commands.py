@@ -3,6 +3,7 @@
 import os
 import tempfile
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,9 +40,11 @@ def compare(given: Namespace) -> bool:
 
 
 def gate(given: Namespace) -> bool:
-    """Check one run for failures and limits."""
+    """Check each run by itself, for failures and limits."""
+    from onnxbench.analysis.compare import uncompared
+
     df = ob.load(given.results, **_load_options(given))
-    return _conclude(ob.verdict(df, **_gating(given)), given.output)
+    return _conclude(ob.verdict(uncompared(df), **_gating(given)), given.output)
 
 
 def history(given: Namespace) -> bool:
@@ -56,22 +59,26 @@ def history(given: Namespace) -> bool:
 
 def measure(given: Namespace) -> bool:
     """Time ONNX models, compare their outputs, and gate on failures and limits."""
-    options = {"shapes": dict(given.shape) or None, "providers": given.provider, "seed": given.seed}
+    options = {"providers": given.provider, "seed": given.seed, "outputs": given.compare_output}
+    shapes: dict[str, list[Any]] = {}
+    for name, sizes in given.shape:
+        shapes.setdefault(name, []).extend(sizes)
     inputs = given.inputs[0] if len(given.inputs or ()) == 1 else given.inputs
-    df = ob.measure(_models(given), inputs, **options, **_measuring(given))
+    df = ob.measure(_models(given), inputs, shapes or None, **options, **_measuring(given))
     return _conclude_measured(df, "discrepancy", given)
 
 
 def generate(given: Namespace) -> bool:
     """Time the first tokens across transformers, ONNX Runtime GenAI and llama.cpp."""
-    options = {name: getattr(given, name) for name in ("first_n", "max_new_tokens", "timeout")}
+    names = ("first_n", "max_new_tokens", "timeout", "trust_remote_code")
+    options = {name: getattr(given, name) for name in names}
     df = ob.measure_generation(_models(given), given.prompt, **options, **_measuring(given))
     return _conclude_measured(df, "generation", given)
 
 
 def report(given: Namespace) -> bool:
     """Run a notebook, and write it as one HTML page."""
-    parameters = {str(name): value for name, value in given.parameter}
+    parameters = _once_each(given.parameter)
     return _tell(ob.report(given.notebook, given.output, parameters, timeout=given.timeout))
 
 
@@ -89,17 +96,24 @@ def list_files(given: Namespace) -> bool:
     return True
 
 
+def _once_each(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise OnnxBenchError(f"{name} is given {count} times. Give it once.")
+    return {str(name): value for name, value in pairs}
+
+
 def _load_options(given: Namespace) -> dict[str, Any]:
     options = {name: getattr(given, name) for name in ("variant", "root", "repeats", "on_error")}
-    return {**options, "metrics": dict(given.metric) or None, "keys": given.key}
+    return {**options, "metrics": _once_each(given.metric) or None, "keys": given.key}
 
 
 def _gating(given: Namespace) -> dict[str, Any]:
-    return {"limits": dict(given.limit), "budget": given.budget}
+    return {"limits": _once_each(given.limit), "budget": given.budget}
 
 
 def _measuring(given: Namespace) -> dict[str, Any]:
-    if given.budget:  # a slip in it should not cost a whole measurement
+    if _gating(given)["budget"]:  # a slip in these should not cost a whole measurement
         from onnxbench.analysis.budget import read_budget
 
         read_budget(given.budget)
@@ -131,7 +145,10 @@ def _conclude_measured(df: "pd.DataFrame", notebook: str, given: Namespace) -> b
     for path in _with_suffix(given.output, ".parquet"):
         ob.save(df, path)
     gating = _gating(given)
-    tables = {"Variants": ob.tradeoff(df, **gating).drop(columns="group")}
+    unheld = (
+        [] if any(gating.values()) else ["acceptable", "fastest"]
+    )  # without limits, all would be
+    tables = {"Variants": ob.tradeoff(df, **gating).drop(columns=["group", *unheld])}
     if notebook == "generation":
         from onnxbench.analysis.tradeoff import ratios
 
@@ -160,6 +177,7 @@ def _conclude(
 
 
 def _tell(*reports: Report) -> bool:
-    print(reports[0].summary or "The notebook showed no verdict, so nothing was gated.")
+    ungated = "The notebook showed no verdict, so nothing was gated." * (reports[0].passed is None)
+    print("\n\n".join(filter(None, (reports[0].summary, ungated))))
     print(f"\nWrote {', '.join(f'{one.html} and {one.notebook}' for one in reports)}")
     return reports[0].passed is not False

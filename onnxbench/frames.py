@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import COLUMNS, STATUSES, TEXT, TIMESTAMP, Array, meaning
+from onnxbench.schema import COLUMNS, STATUSES, TEXT, TIMESTAMP, UNITS, Array, meaning
 
 
 def categorical(codes: Array, labels: Iterable[str]) -> pd.Categorical:
@@ -71,7 +71,22 @@ def checked(df: pd.DataFrame) -> pd.DataFrame:
         raise OnnxBenchError("this is a comparison. Give the frame from load or measure instead.")
     if absent := [name for name in ("key", "metric", "value") if name not in df]:
         raise OnnxBenchError(f"the frame has no {absent[0]!r} column. Pass it through load first.")
+    if df.columns.has_duplicates:
+        raise OnnxBenchError(f"two columns are named {df.columns[df.columns.duplicated()][0]!r}.")
     frame = tidy(df)
+    if "better" not in df and len(unknown := frame["metric"][frame["better"] == ""]):
+        raise OnnxBenchError(
+            f"the direction of {unknown.iloc[0]!r} is unknown. Add a `better` column, or pass the "
+            "frame through load, which reads names such as `latency_ms`."
+        )
+    units = [UNITS.get(unit.lower(), (unit, 1.0)) for unit in frame["unit"].cat.categories]
+    if [unit for unit, _ in units] != list(frame["unit"].cat.categories):
+        scale = np.array([scale for _, scale in units])[frame["unit"].cat.codes]
+        frame["value"], frame["spread"] = (
+            frame["value"] * scale,
+            (frame["spread"] * scale).astype("float32"),
+        )
+        frame["unit"] = relabelled(frame["unit"], [unit for unit, _ in units])
     for name, allowed in (("status", STATUSES), ("better", ("lower", "higher", ""))):
         for word in set(frame[name].cat.categories) - set(allowed):
             if (frame[name] == word).any():

@@ -11,20 +11,20 @@ import pandas as pd
 from IPython.display import HTML, Markdown, display
 
 import onnxbench as ob
-from onnxbench.analysis.compare import uncompared
+from onnxbench.analysis.columns import is_metric, used
 from onnxbench.analysis.efficiency import THEORY
-from onnxbench.analysis.history import MIN_RUNS, run_order
+from onnxbench.analysis.history import MIN_RUNS, run_order, since_last_steps
 from onnxbench.analysis.outcome import main_metric
 from onnxbench.analysis.rollup import Weights
-from onnxbench.analysis.series import is_metric, used
 from onnxbench.analysis.tradeoff import ratios
 from onnxbench.errors import OnnxBenchError
 from onnxbench.schema import ERRORS, PART_TIMES
 from onnxbench.sides import load_and_compare as load_and_compare
+from onnxbench.views import VERDICT_MIME
 from onnxbench.views.markup import sentence, styled
 from onnxbench.views.plots.axes import WIDTH
 from onnxbench.views.verdict import Verdict
-from onnxbench.wording import plural, quantity, times
+from onnxbench.wording import brief, plural, quantity, times
 
 _MANY_CASES, _FEW_ROWS, _MOST_TRENDS = 20, 60, 8
 
@@ -46,16 +46,22 @@ def or_examples(given: Sequence[Any], *examples: str) -> list[Any]:
     """The sources given or, if there is none at all, the bundled examples, with a notice."""
     if not all(source is None or (isinstance(source, dict) and not source) for source in given):
         return list(given)
-    _show(f"This page shows example data ({', '.join(examples)}). Set the parameters for your own.")
+    notice = f"This shows example data ({', '.join(examples)}). Set the parameters for your own."
+    display(
+        {"text/html": styled(sentence(notice)), "text/plain": notice, VERDICT_MIME: {}}, raw=True
+    )  # type: ignore[no-untyped-call]
     return [*map(ob.example, examples), *given[len(examples) :]]
 
 
 def load_or_measure(
     results: Any, models: Mapping[str, Any], measure: Any, **options: Any
 ) -> pd.DataFrame:
-    """Load the `results`, or else run `measure` on the `models`."""
+    """Load the `results`, or else run `measure` on the `models`, with the options that are set."""
     if results is not None and models:
         raise OnnxBenchError("give either results or models, not both.")
+    options = {name: value for name, value in options.items() if value}
+    if options and not models:
+        raise OnnxBenchError(f"{', '.join(options)} only applies to models that are measured here.")
     return measure(models, **options) if models else ob.load(results)
 
 
@@ -64,7 +70,9 @@ def changes(cmp: pd.DataFrame) -> None:
     rated = cmp[(cmp["metric"] == main_metric(cmp)) & cmp["speedup"].notna()]
     if rated.empty:
         return
-    prose = "Lines are 95% intervals. A change counts if it is beyond the threshold and the noise."
+    prose = "A change counts if it is beyond the threshold and the noise."
+    if (rated["speedup_low"] < rated["speedup"]).any():
+        prose += " Lines are 95% intervals."
     _show(_heading("Changes", prose), ob.plots.speedup(cmp))
     if len(rated) > _MANY_CASES:
         _show(ob.plots.distribution(cmp))
@@ -94,10 +102,10 @@ def tradeoff(df: pd.DataFrame, limits: Mapping[str, Any], budget: str | None = N
     limit = limits.get("max_abs_error")
     _show(_heading("Speed against error"))
     if table["speedup"].count() > 1 and "max_abs_error" in table:
-        _show(ob.plots.tradeoff(table, None if limit is None else float(limit)))
-    _show(ob.table(table.drop(columns=["group", "fastest"])))
+        _show(ob.plots.tradeoff(table, limit))
+    held = limits or budget
+    _show(ob.table(table.drop(columns=["group", "fastest", *([] if held else ["acceptable"])])))
     if table["value"].notna().any():
-        held = limits or budget
         prose = "" if held else "No limit is set, so any error is accepted: set `limits`."
         fastest = table[table["fastest"]].drop(columns=["group", "acceptable", "fastest"])
         title = "Fastest within the limits" if held else "Fastest"
@@ -123,14 +131,13 @@ def errors(df: pd.DataFrame) -> None:
 
 def divergence(df: pd.DataFrame, models: Mapping[str, Any], **options: Any) -> None:
     """For each measured model after the first, the tensor at which it parts from the first."""
-    failed = set(used(df[df["status"] == "failed"], "variant")) - set(
-        used(df[df["value"] > 0], "variant")
-    )
+    ran = used(df[(df["metric"] == "time") & df["value"].notna()], "variant")
     labels = list(models)
-    for label in labels[1:] if labels and labels[0] not in failed else ():
-        if label in failed:
-            continue
-        _show(_heading("Where they part"), f"{label} against {labels[0]}, tensor by tensor.")
+    others = [label for label in labels[1:] if label in ran and labels[0] in ran]
+    if others:
+        _show(_heading("Where they part"))
+    for label in others:
+        _show(f"{label} against {labels[0]}, tensor by tensor.")
         try:
             located = ob.locate(models[labels[0]], models[label], **options)
         except OnnxBenchError as error:  # such as two graphs that share no tensor's name
@@ -150,6 +157,8 @@ def divergence(df: pd.DataFrame, models: Mapping[str, Any], **options: Any) -> N
 
 def generation(df: pd.DataFrame) -> None:
     """Times to the first and the Nth token, their ratios, and how far the tokens agree."""
+    if not is_metric(df, ["ttft", "ttfn", "matching_tokens"]).any():
+        raise OnnxBenchError("these results are not of text generation: they have no ttft or ttfn.")
     timed = df[(df["better"] != "") & df["value"].notna()]
     metrics = [metric for metric in ("ttft", "ttfn") if metric in used(timed, "metric")]
     if metrics:
@@ -169,6 +178,19 @@ def generation(df: pd.DataFrame) -> None:
         table = tokens.assign(matching_tokens=tokens["median"])
         columns = ["run", "variant", "key", "matching_tokens", "note"]
         _show(_heading("Token agreement", prose), ob.table(table[columns]))
+
+
+def setup(df: pd.DataFrame) -> None:
+    """What was measured, and on what: a column per variant, for the last run."""
+    rows = df[df["run"] == used(df, "run")[-1]].drop_duplicates("variant")
+    table = (
+        ob.environment(rows).merge(rows[["variant", "source"]]).drop(columns=["run", "timestamp"])
+    )
+    table = table.set_index("variant").T.fillna("").astype(str).map(lambda text: brief(text, 32))
+    if len(table) > 1:
+        _show(
+            _heading("Setup"), ob.table(table.rename_axis(index="setting", columns=None), page=30)
+        )
 
 
 def explained(cmp: pd.DataFrame, weights: Weights = None) -> None:
@@ -209,8 +231,14 @@ def roofline(df: pd.DataFrame) -> None:
 
 
 def newest(df: pd.DataFrame, window: int, threshold: float) -> pd.DataFrame:
-    """Say how old the newest run is, and compare it with the `window` runs before it."""
+    """Say how old the newest run is, and compare it with up to `window` runs before it."""
     *earlier, last = run_order(df)
+    if not earlier:
+        raise OnnxBenchError(
+            f"{last} is one run, and no history. For a run per file, give a glob: 'nightly/*'."
+        )
+    if not isinstance(window, int) or window < 1:
+        raise OnnxBenchError(f"window must be a whole number of at least 1, not {window!r}.")
     when = df.loc[df["run"] == last, "timestamp"].max()
     age = "has no date"
     if pd.notna(when):
@@ -218,9 +246,9 @@ def newest(df: pd.DataFrame, window: int, threshold: float) -> pd.DataFrame:
         span = plural(int(hours), "hour") if hours < 48 else plural(int(hours // 24), "day")
         age = f"is {span} old ({when:%Y-%m-%d %H:%M} UTC)"
     _show(f"The newest of {plural(len(earlier) + 1, 'run')}, {last}, {age}.")
-    if not earlier:
-        return uncompared(df)
-    return ob.compare(df, earlier[-max(window, 1) :], threshold=threshold, candidate=last)
+    level = since_last_steps(df, earlier, threshold)
+    baseline = [run for run in earlier[-window:] if run in used(level, "run")]
+    return ob.compare(level, baseline, threshold=threshold, candidate=last)
 
 
 def trends(df: pd.DataFrame, threshold: float) -> None:

@@ -85,11 +85,11 @@ def _plain(name: str, value: Any) -> Any:
         return {str(_plain(name, key)): _plain(name, item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(name, item) for item in value]
-    if type(value).__module__ == "numpy":
+    if type(value).__module__ == "numpy" and value.ndim < 2:  # a tensor as lists means other things
         return _plain(name, value.tolist())
     if value is None or isinstance(value, str | int | float):
         return value
     raise OnnxBenchError(
         f"parameter {name} cannot be a {type(value).__name__}: a notebook takes text, numbers, "
-        "lists and dicts. Save a frame with save, and give its path."
+        "lists and dicts. Save a frame with save, or inputs with numpy.savez, and give the path."
     )

@@ -86,14 +86,26 @@ def report(
 
     from onnxbench.views.page import to_html
 
-    outputs = [out.get("data", {}) for cell in executed.cells for out in cell.get("outputs", ())]
-    verdicts = [data for data in outputs if VERDICT_MIME in data]
-    passed = all(data[VERDICT_MIME]["passed"] for data in verdicts) if verdicts else None
+    said, answers = _verdicts(executed)
+    passed = all(answers) if answers else None
     beside = _executed_path(html, source)
     with replacing(html) as page, replacing(beside) as copy:
         page.write_text(to_html(executed, source.stem, passed), "utf-8")
         nbformat.write(executed, copy)  # type: ignore[no-untyped-call]
-    return Report(html, beside, passed, "\n\n".join(data["text/plain"] for data in verdicts))
+    return Report(html, beside, passed, "\n\n".join(said))
+
+
+def _verdicts(executed: Any) -> tuple[list[str], list[bool]]:
+    """What the terminal should repeat, and the answer of each verdict that was shown or printed."""
+    said, answers = [], []
+    for output in (out for cell in executed.cells for out in cell.get("outputs", ())):
+        if VERDICT_MIME in (data := output.get("data", {})):
+            said.append(data["text/plain"])
+            answers += [data[VERDICT_MIME]["passed"]] if data[VERDICT_MIME] else []
+        for line in re.findall(r"^(?:PASS|FAIL): .* cases?\b.*", output.get("text", ""), re.M):
+            said.append(line)
+            answers.append(line.startswith("PASS"))
+    return said, answers
 
 
 def _executed_path(html: Path, source: Path) -> Path:

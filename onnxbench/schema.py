@@ -39,6 +39,8 @@ STATUSES = ("ok", "failed", "skipped")
 MAIN_TIMES = ("time", "ttft", "ttfn")
 # Parts of a time. They explain a change but come and go with fusion, so they never gate.
 PART_TIMES = ("op_time", "node_time")
+# The metric of the failed row that stands for a damaged file.
+UNREADABLE = "unreadable_file"
 # Errors that are worse once they have grown by a factor, above a floor.
 ERRORS = (
     *("max_abs_error", "mean_abs_error", "rmse"),
@@ -79,6 +81,8 @@ UNITS: dict[str, tuple[str, float]] = {
     )
     for spelling in spellings.split()
 }
+# What may follow a number.
+SUFFIXES = {**UNITS, "%": ("", 0.01), "": ("", 1.0)}
 
 
 def base_metric(metric: str) -> str:

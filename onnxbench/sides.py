@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from onnxbench.analysis.columns import used
 from onnxbench.analysis.compare import compare, uncompared
-from onnxbench.analysis.series import used
 from onnxbench.errors import OnnxBenchError
 from onnxbench.loading.load import load, load_sources
 

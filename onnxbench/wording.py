@@ -19,7 +19,7 @@ def scale_for(value: float, unit: str) -> tuple[float, str]:
     return next((s for s in scales if abs(value) >= s[0] * 0.9995), scales[-1 if value else 0])
 
 
-def quantity(value: float, unit: str = "") -> str:
+def quantity(value: float, unit: str = "", digits: int = 3) -> str:
     """Three digits in a readable unit: `1.23 ms`, `4 KiB`, `8.61e-05`. NaN is nothing."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)
@@ -27,8 +27,16 @@ def quantity(value: float, unit: str = "") -> str:
         return f"0 {unit}".replace("1/", "/")
     scale, name = scale_for(value, unit)
     scaled = value / scale
-    digits = f"{scaled:,.0f}" if 999.5 <= abs(scaled) < 1e9 else f"{scaled:.3g}"
-    return f"{digits} {name}".strip()
+    if not unit and 0.99 < value < 1:  # a cosine is all in how far it is from 1
+        digits = max(digits, min(math.ceil(-math.log10(1 - value)) + 1, 12))
+    is_whole = 10**digits - 0.5 <= abs(scaled) < 1e9
+    return f"{scaled:{',.0f' if is_whole else f'.{digits}g'}} {name}".strip()
+
+
+def told_apart(one: float, other: float, unit: str) -> tuple[str, str]:
+    """Two quantities, with as many digits as it takes for them to differ."""
+    pairs = [(quantity(one, unit, n), quantity(other, unit, n)) for n in (3, 5, 8, 13)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
 
 
 def factor(ratio: float) -> str:
@@ -70,13 +78,14 @@ def printable(text: object) -> str:
     return _CONTROL.sub(" ", str(text))
 
 
-def first_line(text: str, width: int = 160) -> str:
+def brief(text: str, width: int = 300) -> str:
     """A failure's text in brief, without the source position that GoogleTest puts first."""
     lines = [
         line for line in text.splitlines() if not re.fullmatch(r"\S+:\d+(: Failure)?|\s*", line)
     ]
-    brief = printable(" ".join(lines or [text])).strip()
-    return brief if len(brief) <= width else brief[: width - 1] + "\u2026"
+    text = printable(" ".join(lines or [text])).strip()
+    half = width // 2  # the cause or the remedy tends to come last
+    return text if len(text) <= width else f"{text[:half]}\u2026{text[1 - half :]}"
 
 
 def shorten(labels: Iterable[object], width: int) -> list[str]:

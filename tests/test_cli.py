@@ -98,7 +98,7 @@ def test_list(run):
 
 
 def test_a_fault_of_ours_is_not_the_gates_answer(run, monkeypatch):
-    monkeypatch.setattr("onnxbench.analysis.gate.compare", lambda _: 1 / 0)
+    monkeypatch.setattr("onnxbench.analysis.compare.uncompared", lambda _: 1 / 0)
     assert run("gate", "s*.json")[0] == 2
 
 
@@ -106,3 +106,21 @@ def test_importing_is_light():
     heavy = "{'matplotlib', 'papermill', 'onnxruntime', 'seaborn'}"
     code = f"import sys, onnxbench as ob; ob.load, ob.compare, ob.verdict; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_gate_checks_every_run(run):
+    assert run("gate", "s*.json", "--limit", "time=3ns")[0] == 0
+    assert run("gate", "[so]l*.json", "--limit", "time=0.5ns")[1].count("above the limit") == 2
+
+
+def test_a_repeated_option_is_never_dropped(run):
+    assert run("gate", "old.json", "--limit", "time=1e-12", "--limit", "time=1")[0] == 2
+    output = run(
+        "measure", *MODELS, "--rounds", 1, "--shape", "batch_size=2", "--shape", "batch_size=3"
+    )[1]
+    assert all(f"batch_size={size}" in output for size in (2, 3))
+
+
+def test_what_measured_nothing_is_no_verdict(run):
+    assert run("measure", *MODELS, "--provider", "CUDA")[0] == 2
+    assert run("measure", MODELS[0], "--rounds", 1, "--limit", "max_abs_error=1")[0] == 2

@@ -44,6 +44,7 @@ def test_each_notebook_runs_as_it_is(here, name, passed, section):
     report = ob.report(name)
     soup = page(report.html)
     assert report.passed is passed
+    assert "example data" in report.summary
     assert section in soup.get_text()
     assert soup.img
     assert not soup.select("[src^=http], [href^=http]")
@@ -134,3 +135,8 @@ def test_plain_papermill(here):
     command = [sys.executable, "-m", "papermill", ROOT / "notebooks/compare.ipynb", "out.ipynb"]
     subprocess.run([*command, *parameters], check=True, capture_output=True)
     assert "3.00x slower" in (here / "out.ipynb").read_text()
+
+
+def test_a_printed_verdict_gates_too(here):
+    code = "import onnxbench as ob; print(ob.verdict(ob.load(ob.example('olive'))))"
+    assert ob.report(own_notebook(here / "n.ipynb", "", code)).passed is False

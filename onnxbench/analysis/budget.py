@@ -13,7 +13,7 @@ from typing import Any
 
 from onnxbench.analysis.comparison import check_threshold
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import UNITS
+from onnxbench.schema import SUFFIXES
 
 Limits = Mapping[str, float | str]
 
@@ -53,7 +53,7 @@ def read_budget(path: str | os.PathLike[str]) -> Budget:
             types = {"pattern": str, "threshold": float | int, "limits": dict}
             rules.append(Rule(**_check(entry, "[[case]]", types, required=("pattern",))))
         for rule in rules:
-            check_threshold(rule.threshold or 0)
+            check_threshold(rule.threshold or 0.0)
         waivers = [_waiver(entry) for entry in document.get("waiver", [])]
     except (OSError, ValueError, RecursionError, OnnxBenchError) as error:
         raise OnnxBenchError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
@@ -68,7 +68,9 @@ def as_regex(pattern: str) -> str:
 def limit_in(unit: str, metric: str, limit: object) -> float:
     """A limit as a number in base units. Text may carry a unit: "2 ms"."""
     found = re.fullmatch(r"\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(\S*)\s*", str(limit))
-    stated, scale = UNITS.get(found[2].lower(), ("?", 1.0)) if found and found[2] else (unit, 1.0)
+    stated, scale = (
+        SUFFIXES.get(found[2].lower(), ("?", 1.0)) if found and found[2] else (unit, 1.0)
+    )
     try:
         number = float(found[1]) * scale if found and stated == unit else math.nan
     except ValueError:

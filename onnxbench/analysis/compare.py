@@ -2,37 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.comparison import check_threshold
-from onnxbench.analysis.pairing import Joiner, Pairs, present
-from onnxbench.analysis.series import (
+from onnxbench.analysis.columns import (
     any_in,
     case_weights,
     choose,
+    choose_directed,
     codes,
     constant,
     described,
-    estimate,
-    is_metric,
     labels,
     own_columns,
-    refuse_mixed_units,
+    starts_of,
     used,
     where,
 )
+from onnxbench.analysis.comparison import check_threshold
+from onnxbench.analysis.likeness import refuse_unlike
+from onnxbench.analysis.pairing import Joiner, Pairs, present
+from onnxbench.analysis.series import estimate
 from onnxbench.analysis.verdicts import (
     ERROR_FLOOR,
     ERROR_GROWTH,
     EVIDENCE,
     FAILED,
+    THRESHOLD,
     VERDICTS,
     Remarks,
     Rules,
-    env_field,
     judge,
 )
 from onnxbench.errors import OnnxBenchError
@@ -46,7 +49,7 @@ def compare(
     df: pd.DataFrame,
     baseline: Labels = None,
     by: Literal["run", "variant"] = "run",
-    threshold: float = 0.05,
+    threshold: float = THRESHOLD,
     *,
     candidate: Labels = None,
     metrics: Labels = None,
@@ -101,9 +104,10 @@ def compare(
         raise OnnxBenchError(f"by must be 'run' or 'variant', not {by!r}.")
     check_threshold(threshold)
     baselines, candidates = _sides(frame, by, baseline, candidate)
-    rules = Rules(
-        threshold, error_growth, error_floor, metrics and choose(frame, "metric", metrics)
-    )
+    if not all(isinstance(figure, Real) for figure in (error_growth, error_floor)):
+        raise OnnxBenchError("error_growth and error_floor must be numbers.")
+    asked = [] if metrics is None else choose_directed(frame, metrics)
+    rules = Rules(threshold, error_growth, error_floor, asked)
     within = "variant" if by == "run" else "run"
     estimates = estimate(frame, (by, within, "key", "metric"), directed=True)
     side = codes(frame, by)[estimates.row]
@@ -122,22 +126,30 @@ def compare(
         if len(baselines) > 1:  # one run is one repeat, however many samples it has
             theirs = replace(theirs, repeats=np.ones(len(theirs.df)), df=np.zeros(len(theirs.df)))
         pairs = joiner.pair(theirs)
-        _refuse_unlike(frame, pairs)
-        shares = any_in(pairs.case, present(pairs.old)) & present(pairs.new)
+        both = (pairs.old.rows > 0) & (pairs.new.rows > 0)
+        refuse_unlike(frame, pairs.new.row[both], pairs.old.row[both])
+        shares = any_in(pairs.case, pairs.old.row >= 0) & (pairs.new.row >= 0)
         if not shares.any() and not (len(theirs.failed) and theirs.failed.all()):
             unshared.append((label, theirs.row))
         pieces.append(_piece(frame, pairs, rules, within, int(code)))
     # Between variants, some may well share nothing with the baseline, such as another engine's.
     if unshared and (by == "run" or len(unshared) == len(candidates)):
         raise _nothing_shared(frame, against, joiner.baseline.row, *unshared[0])
-    return _assemble(frame, pieces, by, against)
+    cmp = _assemble(frame, pieces, by, against)
+    for metric in set(asked) - set(used(cmp[cmp["verdict"] != "added"], "metric")):
+        raise OnnxBenchError(f"metrics= names {metric!r}, which the baseline does not have.")
+    return cmp
 
 
 def uncompared(frame: pd.DataFrame) -> pd.DataFrame:
-    """One run in the shape of a comparison with nothing, for the gate and for summaries."""
-    estimates = estimate(frame, ("variant", "key", "metric", "run"), directed=True)
-    pairs = Joiner(frame, estimates[:0], "variant").pair(estimates)
-    return _assemble(frame, [_piece(frame, pairs, Rules(0, 1, 0, None), "variant", 0)], "", "")
+    """Each run in the shape of a comparison with nothing, for the gate and for summaries."""
+    estimates = estimate(frame, directed=True)
+    joiner, rules = Joiner(frame, estimates[:0], "variant"), Rules(0, 1, 0, None)
+    bounds = [*starts_of(codes(frame, "run")[estimates.row]), len(estimates.row)]
+    runs = [estimates[start:end] for start, end in pairwise(bounds)] or [estimates]
+    return _assemble(
+        frame, [_piece(frame, joiner.pair(run), rules, "variant", 0) for run in runs], "", ""
+    )
 
 
 def _piece(
@@ -172,21 +184,6 @@ def _sides(
     return baselines, candidates
 
 
-def _refuse_unlike(frame: pd.DataFrame, pairs: Pairs) -> None:
-    both = (pairs.old.rows > 0) & (pairs.new.rows > 0)
-    old, new = pairs.old.row[both], pairs.new.row[both]
-    refuse_mixed_units(frame, old, new)
-    timed = is_metric(frame, ["ttfn"])[new]
-    if timed.any():
-        first_n = env_field(frame, "first_n")[codes(frame, "env")]
-        old, new = old[timed], new[timed]
-        for at in np.flatnonzero(np.abs(first_n[old] - first_n[new]) > 0)[:1]:
-            raise OnnxBenchError(
-                f"ttfn of {frame['key'].iloc[new[at]]!r} is for {first_n[old[at]]:.0f} tokens in "
-                f"the baseline, but {first_n[new[at]]:.0f} in the candidate. Measure with one N."
-            )
-
-
 def _nothing_shared(
     frame: pd.DataFrame, baseline: str, old_rows: Array, candidate: str, new_rows: Array
 ) -> OnnxBenchError:
@@ -209,9 +206,14 @@ def _notes(frame: pd.DataFrame, pairs: Pairs, verdict: Array, remarks: Remarks) 
     row = np.where(~present(pairs.new) & (pairs.new.row >= 0), pairs.new.row, row)  # why it skipped
     failing = np.zeros(len(row), int)
     failing[pairs.case[pairs.new.failed]] = pairs.new.row[pairs.new.failed]
-    row = np.where((verdict == FAILED) & ~pairs.new.failed, failing[pairs.case], row)
+    row = np.where(
+        (verdict == FAILED) & ~pairs.new.failed & any_in(pairs.case, pairs.new.failed),
+        failing[pairs.case],
+        row,
+    )
     unexplained = pairs.new.failed & ~where(frame, "status", lambda s: s == "failed")[row]
-    remarks.set(unexplained, ["the results are not finite"])
+    remarks.set(unexplained, ["the results are not finite, or not possible"])
+    remarks.set(~present(pairs.old) & ~present(pairs.new), ["it has no number"])
     width = len(remarks.texts)
     which, distinct = pd.factorize(codes(frame, "note")[row].astype(int) * width + remarks.codes)
     own = labels(frame, "note")[distinct // width]

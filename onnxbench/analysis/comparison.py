@@ -1,5 +1,7 @@
 """A comparison as other functions take it: checked, and judged again with another threshold."""
 
+from numbers import Integral, Real
+
 import numpy as np
 import pandas as pd
 
@@ -46,11 +48,10 @@ def verdict_codes(cmp: pd.DataFrame) -> Array:
 
 
 def check_threshold(threshold: object) -> None:
-    if (
-        isinstance(threshold, bool)
-        or not isinstance(threshold, int | float)
-        or not 0 <= threshold < 5
-    ):
+    """A bare 3 was almost surely meant as 3%, and would let nearly everything pass."""
+    most = 1 if isinstance(threshold, Integral) else 5
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) < most:
         raise OnnxBenchError(
-            f"threshold must be a fraction, such as 0.05 for 5%, not {threshold!r}."
+            f"threshold must be a fraction below 5.0, such as 0.05 for 5% or 1.0 for a doubling, "
+            f"not {threshold!r}."
         )

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.series import SERIES, case_weights, described, estimate
+from onnxbench.analysis.columns import case_weights, described
+from onnxbench.analysis.series import SERIES, estimate
 from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import checked
 

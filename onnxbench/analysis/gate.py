@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.budget import Budget, Limits, Rule, as_regex, limit_in, read_budget
+from onnxbench.analysis.columns import codes, is_metric, labels, used
 from onnxbench.analysis.compare import compare, uncompared
 from onnxbench.analysis.comparison import checked_comparison, is_comparison, with_threshold
-from onnxbench.analysis.series import codes, is_metric, labels, used
 from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, SAME, VERDICTS, WORSE
 from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import categorical, checked
-from onnxbench.schema import ERRORS, Array, base_metric
-from onnxbench.wording import first_line, quantity, times
+from onnxbench.schema import ACCURACY, ERRORS, Array, base_metric
+from onnxbench.wording import brief, quantity, times, told_apart
 
 BudgetPath = str | os.PathLike[str] | None
 _SINGLE_RUN = ["run", "variant", "key", "group", "metric", "unit", "value", "note", "reason"]
@@ -65,8 +65,12 @@ def review(
     """Every row, with its `limit`, whether it is `rejected`, and the `reason`, if it has one."""
     cmp = as_comparison(cmp_or_df)
     _refuse_nothing_to_judge(cmp)
-    if not isinstance(limits or {}, Mapping):
+    if not isinstance(limits, Mapping | None):
         raise OnnxBenchError(f"limits must be a dict such as {{'rmse': 0.01}}, not {limits!r}.")
+    if not isinstance(allow_missing, bool | np.bool_):  # the text "false" would count as true
+        raise OnnxBenchError(f"allow_missing must be True or False, not {allow_missing!r}.")
+    if not isinstance(budget, str | os.PathLike | None):
+        raise OnnxBenchError(f"budget must be the path of a TOML file, not {budget!r}.")
     settings = read_budget(budget) if budget else Budget()
     rules = [*settings.rules, Rule("*", None, limits or {})]
     matches = [_matching(cmp, rule.pattern, settings) for rule in rules]
@@ -81,15 +85,23 @@ def review(
             if metric in used(cmp, "metric") or not _every_case_failed(cmp):
                 _set_limit(limit, cmp, chosen, metric, bound, rule.pattern)
 
-    verdict, value = codes(cmp, "verdict"), cmp["value"].to_numpy()
-    is_floor = (cmp["better"] == "higher").to_numpy()
-    past = np.where(is_floor, value < limit, value > limit)
+    is_accuracy = is_metric(cmp, ACCURACY)
+    if not (cmp["judged"].to_numpy() | ~np.isnan(limit) | is_accuracy).any():
+        raise OnnxBenchError(
+            f"there is nothing to judge: no number of {', '.join(used(cmp, 'metric'))} gates by "
+            "default. Name one in compare's metrics=, or give a limit."
+        )
+
+    verdict, between_variants = codes(cmp, "verdict"), (cmp["by"] == "variant").to_numpy()
+    # Between variants there is no "before": the baseline's failures and errors are this run's.
+    past = _past(cmp, "value", limit) | (
+        _past(cmp, "baseline", limit) & between_variants & is_accuracy
+    )
     by_limit = is_metric(cmp, ERRORS) & ~np.isnan(limit)
     verdict = np.where(by_limit & (verdict == WORSE) & ~past, SAME, verdict)
     counts = cmp["judged"].to_numpy() | ~np.isnan(limit)
     gone = (verdict == MISSING) & counts & (not (allow_missing or settings.allow_missing))
-    # Between variants there is no "before": a failed baseline variant is a failure of this run.
-    no_reference = (verdict == FIXED) & (cmp["by"] == "variant").to_numpy()
+    no_reference = (verdict == FIXED) & between_variants
     bad = (verdict == FAILED) | (verdict == WORSE)
     rejected = past | gone | no_reference | (bad & cmp["judged"].to_numpy())
     cmp = cmp.assign(verdict=categorical(verdict, VERDICTS), limit=limit)
@@ -107,6 +119,12 @@ def review(
             reason[chosen] += f" (waived until {waiver.expires}: {waiver.reason})"
             rejected &= ~chosen
     return cmp.assign(rejected=rejected, reason=pd.Categorical(reason))
+
+
+def _past(cmp: pd.DataFrame, column: str, limit: Array) -> Array:
+    """A value at its limit is within it, even after a conversion of units has rounded either."""
+    value, slack = cmp[column].to_numpy(), np.abs(limit) * 1e-12
+    return np.where(cmp["better"] == "higher", value < limit - slack, value > limit + slack)
 
 
 def as_comparison(frame: pd.DataFrame) -> pd.DataFrame:
@@ -169,11 +187,15 @@ def _set_limit(
 def _reason(row: Any, past_limit: bool) -> str:
     if row.verdict in ("failed", "missing") or (row.verdict == "fixed" and not past_limit):
         what = f"the baseline {row.against} failed" if row.verdict == "fixed" else row.verdict
-        return f"{what}: {first_line(row.note)}".removesuffix(": ")
+        return f"{what}: {brief(row.note)}".removesuffix(": ")
     value = quantity(row.value, row.unit)
     if past_limit:
-        side = "below" if row.better == "higher" else "above"
-        return f"{row.metric} {value} is {side} the limit of {quantity(row.limit, row.unit)}"
+        is_floor = row.better == "higher"
+        own = row.value < row.limit if is_floor else row.value > row.limit
+        shown, bound = told_apart(row.value if own else row.baseline, row.limit, row.unit)
+        whose = "" if own else f" of the baseline {row.against}"
+        side = "below" if is_floor else "above"
+        return f"{row.metric} {shown}{whose} is {side} the limit of {bound}"
     change = f"{quantity(row.baseline, row.unit)} to {value}"
     if np.isnan(row.threshold):
         return f"{row.metric} is worse: from {change}"

@@ -4,15 +4,11 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from onnxbench.analysis.compare import Labels
-from onnxbench.analysis.comparison import check_threshold
-from onnxbench.analysis.segments import find_shifts
-from onnxbench.analysis.series import (
-    choose,
+from onnxbench.analysis.columns import (
+    choose_directed,
     codes,
     combined,
     described,
-    estimate,
     is_metric,
     labels,
     numbering,
@@ -20,7 +16,12 @@ from onnxbench.analysis.series import (
     used,
     where,
 )
-from onnxbench.analysis.verdicts import ERROR_FLOOR, ERROR_GROWTH, judged_by_default
+from onnxbench.analysis.compare import Labels
+from onnxbench.analysis.comparison import check_threshold
+from onnxbench.analysis.likeness import clock_ticks, refuse_unlike
+from onnxbench.analysis.segments import find_shifts
+from onnxbench.analysis.series import estimate
+from onnxbench.analysis.verdicts import ERROR_FLOOR, ERROR_GROWTH, THRESHOLD, judged_by_default
 from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import checked
 from onnxbench.schema import ERRORS
@@ -33,10 +34,37 @@ def run_order(frame: pd.DataFrame) -> list[str]:
     """By time if every run has one, else naturally by name: `run9` before `run10`."""
     runs = natsorted(used(frame, "run"))
     times = frame.groupby("run", observed=True)["timestamp"].min()
-    return runs if times.isna().any() else sorted(runs, key=times.to_dict().__getitem__)
+    dated = [run for run in runs if pd.notna(times[run])]
+    by_time = sorted(dated, key=times.to_dict().__getitem__)
+    if len(dated) < len(runs) and by_time != dated:
+        undated = next(run for run in runs if run not in dated)
+        raise OnnxBenchError(
+            f"run {undated!r} has no timestamp, and the runs' names are not in the order of time. "
+            "Give it one, or leave it out."
+        )
+    return runs if len(dated) < len(runs) else by_time
 
 
-def changepoints(df: pd.DataFrame, threshold: float = 0.05, metrics: Labels = None) -> pd.DataFrame:
+def since_last_steps(df: pd.DataFrame, earlier: list[str], threshold: float) -> pd.DataFrame:
+    """Without each series' rows from before its last step in the `earlier` runs.
+
+    In a baseline of several runs, a step would pass for noise, and excuse the next one.
+    """
+    if len(earlier) < MIN_RUNS:
+        return df
+    series, place = ["variant", "key", "metric"], {run: at for at, run in enumerate(earlier)}
+    steps = changepoints(df[df["run"].isin(earlier)], threshold)
+    steps = steps[(steps["kind"] == "step") & (steps["runs_since"] > 1)]  # one run may be a spike
+    starts = (
+        steps.drop_duplicates(series, keep="last").set_index(series)["run"].astype(str).map(place)
+    )
+    start = starts.reindex(pd.MultiIndex.from_frame(df[series])).to_numpy(float)
+    return df[~(df["run"].map(lambda run: place.get(run, np.inf)).to_numpy(float) < start)]
+
+
+def changepoints(
+    df: pd.DataFrame, threshold: float = THRESHOLD, metrics: Labels = None
+) -> pd.DataFrame:
     """Find where each case's history stepped or drifted: a row per change, oldest first.
 
     Runs are ordered by time, else naturally by name. Spikes of one or two runs are passed over.
@@ -71,16 +99,23 @@ def changepoints(df: pd.DataFrame, threshold: float = 0.05, metrics: Labels = No
     series = numbering(combined(frame, ("variant", "key", "metric"))[found.row])
     if np.bincount(series).max(initial=0) < MIN_RUNS:
         raise OnnxBenchError(f"no case is in {MIN_RUNS} runs. Load all runs in the same way.")
+    refuse_unlike(frame, found.row, found.row[starts_of(series)][series])
     if metrics is None:
         case = numbering(combined(frame, ("variant", "key"))[found.row])
-        wanted = judged_by_default(frame, found.row, case)
+        wanted = judged_by_default(frame, found.row, case, np.bincount(series)[series] >= MIN_RUNS)
     else:
-        wanted = where(frame, "metric", choose(frame, "metric", metrics).__contains__)[found.row]
-    is_error = is_metric(frame, ERRORS)
-    floor = np.select([is_error, is_metric(frame, ["matching_tokens"])], [ERROR_FLOOR, 0.5], 0)
-    levels = np.maximum(found.value, floor[found.row])
-    wanted &= ~found.failed & (levels > 0) & np.isfinite(levels)
-    rows, values, logs = found.row[wanted], found.value[wanted], np.log(levels[wanted])
+        wanted = where(frame, "metric", choose_directed(frame, metrics).__contains__)[found.row]
+    wanted &= ~found.failed & (found.value >= 0) & np.isfinite(found.value)
+    rows, values = found.row[wanted], found.value[wanted]
+    is_error, tick = is_metric(frame, ERRORS)[rows], clock_ticks(frame)[rows]
+    least = np.where(is_metric(frame, ["matching_tokens"])[rows], 1, 1 + threshold)
+    least[is_error] = ERROR_GROWTH
+    # Zero has no logarithm: it stands at the clock's tick, or far below the series' other values.
+    smallest = (
+        pd.Series(np.where(values > 0, values, np.nan)).groupby(series[wanted]).transform("min")
+    )
+    floor = np.select([is_error, tick > 0], [ERROR_FLOOR, tick], smallest.fillna(1) / 1000)
+    logs = np.log(np.maximum(values, floor))
 
     starts = starts_of(series[wanted])
     lengths = np.diff(starts, append=len(rows))
@@ -93,10 +128,10 @@ def changepoints(df: pd.DataFrame, threshold: float = 0.05, metrics: Labels = No
             for at, shift in find_shifts(logs[piece[:, None] + np.arange(length)], len(rows)):
                 first, last = piece[at] + shift.first, piece[at] + shift.last
                 before, after = np.exp([shift.before, shift.after])
-                least = ERROR_GROWTH if is_error[rows[first]] else 1 + threshold
-                if max(after / before, before / after) > least:
+                beyond_tick = abs(after - before) > tick[first] * (1 + 1e-6)
+                if beyond_tick and max(after / before, before / after) > least[first]:
                     # A level at the floor is not what was measured: show the nearest real value.
-                    at_floor = np.isclose([before, after], floor[rows[first]], atol=0)
+                    at_floor = np.isclose([before, after], floor[first], atol=0)
                     before, after = np.where(at_floor, values[[first - 1, last]], [before, after])
                     changes.append((first, last, before, after, length - shift.first))
     first, last, before, after, since = np.array(changes).reshape(-1, 5).T

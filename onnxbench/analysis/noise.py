@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxbench.analysis.series import Estimates
-from onnxbench.analysis.statistics import discoveries, p_values, quantile, scatter, share_variance
+from onnxbench.analysis.statistics import (
+    CONFIDENCE,
+    MIN_CASES_TO_SHARE_VARIANCE,
+    discoveries,
+    p_values,
+    quantile,
+    scatter,
+    share_variance,
+)
 from onnxbench.schema import Array
 
 MIN_CASES_FOR_SUITE_NOISE = 20
@@ -13,6 +21,7 @@ MIN_CASES_FOR_SUITE_NOISE = 20
 MAX_SUITE_NOISE = 0.10
 # How much one process differs from the next, which its own iterations cannot show.
 PROCESS_NOISE = 0.015
+LARGE_CHANGE = 1.4
 # Matches the remarks below, which hold for a whole suite and not for one case.
 SUITE_REMARK = r"(?:^|; )(?:no repeats|one number a side|one process a side)[^;]*$"
 
@@ -58,7 +67,12 @@ def weigh(old: Estimates, new: Estimates) -> Noise:
 
     real = np.isnan(error)
     if (tested := ~real).any():
-        real[tested] = discoveries(p_values(difference[tested], error[tested], df[tested]))
+        p = p_values(difference[tested], error[tested], df[tested])
+        # A few cases with a few samples have little power. There a large change needs only its
+        # own interval, as a handful of tests raises few false alarms.
+        large = np.abs(difference[tested]) > np.log(LARGE_CHANGE)
+        few = len(p) < MIN_CASES_TO_SHARE_VARIANCE
+        real[tested] = discoveries(p) | (few & large & (p <= 1 - CONFIDENCE))
     return Noise(error * quantile(df), real, remark, remarks)
 
 

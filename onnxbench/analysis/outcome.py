@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.columns import codes, combined, is_metric, used
 from onnxbench.analysis.rollup import rollup
-from onnxbench.analysis.series import codes, combined, is_metric, used
 from onnxbench.analysis.summarize import environment
-from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, VERDICTS, WORSE
+from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, THRESHOLD, VERDICTS, WORSE
 from onnxbench.schema import ACCURACY, ERRORS, MAIN_TIMES, PART_TIMES, Array
-from onnxbench.wording import first_line, interval, plural, quantity, times
+from onnxbench.wording import brief, factor, interval, plural, quantity, times
 
 _MOST_GEOMEANS = 8
 _CHANGES_EVERY_RUN = ["variant", "timestamp", "date"]
@@ -48,6 +48,8 @@ def outcome(rows: pd.DataFrame) -> Outcome:
         why = f"nothing failed{limited} in {total}"
     else:
         why = f"no regression found in {total}"
+        if (threshold := rows["threshold"].max()) > THRESHOLD:
+            why = f"no regression beyond {factor(1 + threshold)} found in {total}"
         why += f", but {counts['unsure']:,} too noisy to tell" if counts["unsure"] else ""
     sides = ", ".join(_some(used(rows, by or "run"), 4))
     accuracy, unchecked = _accuracy(rows)
@@ -155,6 +157,11 @@ def _accuracy(rows: pd.DataFrame) -> tuple[str, bool]:
     figure = (
         f"{'lowest' if fewest else 'worst'} {worst['metric']} {quantity(worst['value'])} ({place})"
     )
+    ran = rows[rows["value"].notna().to_numpy() & (rows["verdict"] != "failed").to_numpy()]
+    bare = set(used(ran[~is_metric(ran, PART_TIMES)], "key")) - set(used(figures, "key"))
+    if bare and not unchecked.any():
+        cases = plural(len(bare), "case")
+        return f"accuracy not checked in {cases}, for want of a figure; elsewhere {figure}", True
     if not unchecked.any():
         return f"accuracy checked: {figure}", False
     some = "" if unchecked.all() else f" in {plural(case[unchecked].nunique(), 'case')}"
@@ -179,6 +186,6 @@ def _caveats(rows: pd.DataFrame, case: Array) -> list[str]:
         count = plural(len(np.unique(case[aside])), "other case")
         caveats.append(f"worse, but not judged, in {count}: {metrics}")
     calm = np.isin(verdict, [VERDICTS.index(v) for v in ("worse", "better", "same", "added")])
-    notes = rows.loc[judged & calm & ~is_metric(rows, ACCURACY), "note"].value_counts()
+    notes = rows.loc[judged & calm & ~is_metric(rows, ["matching_tokens"]), "note"].value_counts()
     parts = (part for note in notes[notes > 0].index[:3] for part in str(note).split("; "))
-    return caveats + [first_line(part) for part in dict.fromkeys(parts) if part]
+    return caveats + [brief(part) for part in dict.fromkeys(parts) if part]

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.series import (
-    Estimates,
+from onnxbench.analysis.columns import (
     any_in,
     codes,
     combined,
     is_metric,
     labels,
     numbering,
-    reduce,
     starts_of,
     where,
 )
+from onnxbench.analysis.likeness import refuse_unlike
+from onnxbench.analysis.series import Estimates, reduce
 from onnxbench.errors import OnnxBenchError
 from onnxbench.schema import ACCURACY, Array
 
@@ -61,6 +61,7 @@ class Joiner:
         starts = starts_of(self.ids[runs.row])
         series = numbering(self.ids[runs.row])
         last = runs[np.append(starts[1:], len(series)) - 1]
+        refuse_unlike(self.frame, runs.row, last.row[series])
         group = codes(self.frame, "group")
         for at in np.flatnonzero(group[runs.row] != group[last.row][series])[:1]:
             one, other = self.frame.iloc[runs.row[at]], self.frame.iloc[last.row[series[at]]]
@@ -69,7 +70,7 @@ class Joiner:
                 f"{other['group']!r} in run {other['run']!r}, so they cannot be one baseline."
             )
         good = ~runs.failed & ~np.isnan(runs.value)
-        self.baseline = reduce(self.frame, last.row, runs.value[good], series[good])
+        self.baseline = reduce(self.frame, last.row, runs.value[good], series[good], worst=False)
         self.baseline.failed[series[runs.failed]] = True
         self.baseline.failed &= self.baseline.rows == 0
 
@@ -84,6 +85,8 @@ class Joiner:
         if self.family is not None:
             pairs.ambiguous = self._unequal_namesakes(pairs, self.family)
         wanted = present(old) | present(new)
+        if not len(self.baseline.row):  # a case that ran without a number cannot meet a limit
+            wanted |= where(self.frame, "status", lambda status: status == "ok")[row]
         if self.within == "run":
             wanted &= self._between_variants(pairs)
         return pairs if wanted.all() else pairs[wanted]
@@ -121,4 +124,5 @@ def _namesake_families(keys: "pd.Index[str]") -> Array | None:
     """Per key, a number shared by `BM_Dup` and `BM_Dup#2`. None if there are no such keys."""
     if not keys.str.contains("#", regex=False).any():
         return None
-    return np.asarray(pd.factorize(keys.str.replace(r"#\d+$", "", regex=True))[0])
+    stems = keys.str.replace(r"#\d+$", "", regex=True)
+    return np.asarray(pd.factorize(stems.where(stems.isin(keys), keys))[0])  # not `issue#12`

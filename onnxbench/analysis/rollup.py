@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.columns import codes, combined, is_metric, labels
 from onnxbench.analysis.comparison import checked_comparison
-from onnxbench.analysis.series import codes, combined, is_metric, labels
-from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, VERDICTS
+from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, UNSURE, VERDICTS
 from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import as_text
 from onnxbench.schema import PART_TIMES, Array
@@ -109,8 +109,10 @@ def _roll(frame: pd.DataFrame, names: list[str], weight: Array) -> pd.DataFrame:
     log = np.log(frame["speedup"].to_numpy())
     margin = np.log(frame["speedup_high"].to_numpy()) - log
     rated = ~np.isnan(log)
-    paired = ~np.isin(verdict, (FAILED, MISSING, FIXED, ADDED))
-    adds_up = frame["unit"].isin(["s", "B"]).to_numpy() & (paired | is_metric(frame, PART_TIMES))
+    unmeasured = np.isin(verdict, (FAILED, FIXED)) | ((verdict == UNSURE) & ~rated)  # a time of 0
+    paired = ~np.isin(verdict, (MISSING, ADDED))
+    adds_up = frame["unit"].isin(["s", "B"]).to_numpy() & ~unmeasured
+    adds_up &= paired | is_metric(frame, PART_TIMES)
     summed = np.bincount(group[adds_up], minlength=size) > 0
     old, new = (
         np.where(summed, total(frame[side].fillna(0).to_numpy() * weight, adds_up), np.nan)

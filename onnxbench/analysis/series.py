@@ -1,16 +1,17 @@
 """A tidy frame reduced to one estimate per series: a run, variant, key and metric."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.columns import codes, combined, is_metric, numbering, starts_of, where
+from onnxbench.analysis.likeness import refuse_unlike
 from onnxbench.analysis.statistics import stalls, trimmed_means
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import categorical
-from onnxbench.schema import ACCURACY, COLUMNS, IDENTITY, Array, base_metric
+from onnxbench.schema import ACCURACY, IDENTITY, MAIN_TIMES, Array
 
 SERIES = ("run", "variant", "key", "metric")
 
@@ -36,89 +37,6 @@ class Estimates:
         return replace(self, **{n: np.append(getattr(self, n), getattr(other, n)) for n in names})
 
 
-def codes(frame: pd.DataFrame, name: str) -> Array:
-    return np.asarray(frame[name].array.codes)
-
-
-def labels(frame: pd.DataFrame, name: str) -> "pd.Index[Any]":
-    return frame[name].array.categories  # type: ignore[no-any-return]
-
-
-def used(frame: pd.DataFrame, name: str) -> list[str]:
-    """The labels that occur, in the order of the categories."""
-    occurs = np.zeros(len(labels(frame, name)), bool)
-    occurs[codes(frame, name)] = True
-    return list(labels(frame, name)[occurs])
-
-
-def choose(frame: pd.DataFrame, column: str, wanted: Iterable[object]) -> list[str]:
-    """The wanted labels, each of which must occur."""
-    known = used(frame, column)
-    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
-    chosen = [str(wanted)] if is_one else list(dict.fromkeys(map(str, wanted)))
-    if absent := [label for label in chosen if label not in known]:
-        shown = ", ".join(map(repr, known[:12])) + (", ..." if len(known) > 12 else "")
-        raise OnnxBenchError(f"no {column} is named {absent[0]!r}. There are: {shown}.")
-    return chosen
-
-
-def where(frame: pd.DataFrame, name: str, test: Callable[[str], Any]) -> Array:
-    """Per row, what `test` says of its label. It is asked once a label."""
-    answers = np.array([bool(test(label)) for label in labels(frame, name).tolist()], bool)
-    if len(answers) and (answers == answers[0]).all():
-        return np.full(len(frame), answers[0])
-    return answers.take(codes(frame, name))
-
-
-def is_metric(frame: pd.DataFrame, family: Collection[str]) -> Array:
-    return where(frame, "metric", lambda metric: base_metric(metric) in family)
-
-
-def combined(frame: pd.DataFrame, names: Sequence[str]) -> Array:
-    """One integer per row that sorts as these text columns do."""
-    number = np.zeros(len(frame), "int64")
-    for name in names:
-        number *= len(labels(frame, name))
-        number += codes(frame, name)
-    return number
-
-
-def starts_of(sorted_ids: Array) -> Array:
-    return np.flatnonzero(np.diff(sorted_ids, prepend=-1))
-
-
-def numbering(sorted_ids: Array) -> Array:
-    """0, 0, 1, 2, 2, ...: a new number at each change."""
-    return np.asarray((np.diff(sorted_ids, prepend=-1) != 0).cumsum() - 1)
-
-
-def any_in(group: Array, flags: Array) -> Array:
-    """Per entry, whether any in its group is flagged. Groups are numbered below the length."""
-    flagged = np.zeros(len(group), bool)
-    flagged[group[flags]] = True
-    return np.asarray(flagged[group])
-
-
-def described(frame: pd.DataFrame, rows: Array, names: Sequence[str]) -> dict[str, Any]:
-    return {name: frame[name].array.take(rows) for name in names}
-
-
-def own_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name in frame.columns if name not in COLUMNS]
-
-
-def constant(label: str, length: int) -> pd.Categorical:
-    return categorical(np.zeros(length, "int8"), [label])
-
-
-def case_weights(frame: pd.DataFrame, rows: Array) -> Array:
-    """Each case's `repeat_num`, or 1."""
-    weights = np.ones(len(labels(frame, "key")))
-    stated = is_metric(frame, ["repeat_num"]) & frame["value"].notna().to_numpy()
-    weights[codes(frame, "key")[stated]] = frame["value"].to_numpy()[stated]
-    return np.asarray(weights[codes(frame, "key")[rows]])
-
-
 def estimate(frame: pd.DataFrame, by: Sequence[str] = SERIES, directed: bool = False) -> Estimates:
     """Estimates in the order of `by`. With `directed`, leave out what is only information."""
     ids = combined(frame, by)
@@ -130,17 +48,11 @@ def estimate(frame: pd.DataFrame, by: Sequence[str] = SERIES, directed: bool = F
         wanted = (where(frame, "better", bool) | failed)[order]
         order, ids = order[wanted], ids[wanted]
     series, row = numbering(ids), order[starts_of(ids)]
-    refuse_mixed_units(frame, order, row[series])
+    refuse_unlike(frame, order, row[series])
 
     value = frame["value"].to_numpy()[order]
-    accuracy = is_metric(frame, ACCURACY)
     ran = ~where(frame, "status", lambda status: status == "skipped")[order]
-    higher = where(frame, "better", lambda better: better == "higher")
-    # An error that is NaN or infinite is a failure. A perfect `sqnr_db` is infinite, and is none.
-    is_error = (accuracy & ~higher)[order]
-    never_ends = (value == np.inf) & where(frame, "unit", lambda unit: unit == "s")[order]
-    mismatched = is_metric(frame, ["nonfinite_mismatches"])[order] & (value > 0)
-    broken = failed[order] | (ran & ((is_error & ~np.isfinite(value)) | never_ends | mismatched))
+    broken = failed[order] | (ran & _impossible(frame)[order])
     row[series[broken]] = order[broken]
 
     numbered = ran & ~np.isnan(value)
@@ -149,8 +61,27 @@ def estimate(frame: pd.DataFrame, by: Sequence[str] = SERIES, directed: bool = F
     return found
 
 
-def reduce(frame: pd.DataFrame, row: Array, values: Array, series: Array) -> Estimates:
-    """Estimates from independent values. Their `series` is sorted, and a position in `row`."""
+def _impossible(frame: pd.DataFrame) -> Array:
+    """Numbers that only a broken case can give, whatever its status says."""
+    value = frame["value"].to_numpy()
+    is_timed = where(frame, "unit", ("s", "1/s").__contains__) & where(frame, "better", bool)
+    # A perfect `sqnr_db` is infinite, and is no failure.
+    perfect = where(frame, "better", lambda better: better == "higher") & (value == np.inf)
+    return np.asarray(
+        (is_metric(frame, ACCURACY) & ~np.isfinite(value) & ~perfect)
+        | (is_metric(frame, ["nonfinite_mismatches"]) & (value > 0))
+        | (is_metric(frame, (*MAIN_TIMES, "throughput")) & (value < 0))
+        | (is_timed & np.isinf(value))
+    )
+
+
+def reduce(
+    frame: pd.DataFrame, row: Array, values: Array, series: Array, worst: bool = True
+) -> Estimates:
+    """Estimates from independent values. Their `series` is sorted, and a position in `row`.
+
+    An accuracy figure is the `worst` of its values, or else their median.
+    """
     size = len(row)
     accuracy = is_metric(frame, ACCURACY)[row]
     exact = accuracy | where(frame, "unit", lambda unit: unit == "B")[row]
@@ -165,7 +96,7 @@ def reduce(frame: pd.DataFrame, row: Array, values: Array, series: Array) -> Est
         sign = worse[mine, None]
         table = np.sort(values[starts[mine, None] + np.arange(n)] * sign, axis=1) * sign
         middle = (table[:, n // 2] + table[:, (n - 1) // 2]) / 2
-        value[mine] = np.where(accuracy[mine], table[:, -1], middle)  # accuracy is its worst
+        value[mine] = np.where(accuracy[mine] & worst, table[:, -1], middle)
         # A coarse clock gives zeros, which have no logarithm: such a series keeps its median.
         noisy = ~exact[mine] & ((table > 0) & np.isfinite(table)).all(axis=1)
         mine, logs = mine[noisy], np.log(table[noisy] / middle[noisy, None]) * sign[noisy]
@@ -216,15 +147,4 @@ def _refuse_repeated_rows(frame: pd.DataFrame, order: Array, ids: Array) -> None
             f"{len(repeated):,} duplicate rows: (run, variant, key, metric, sample) must be "
             f"unique, but {tuple(repeated.astype(object).iloc[0])} is not. Give frames that you "
             "concatenate their own `run`, `variant` or `sample`."
-        )
-
-
-def refuse_mixed_units(frame: pd.DataFrame, rows: Array, others: Array) -> None:
-    """Rows that are averaged or compared with each other must be in one unit."""
-    unit = codes(frame, "unit")
-    for at in np.flatnonzero(unit[rows] != unit[others])[:1]:
-        one, other = frame.iloc[rows[at]], frame.iloc[others[at]]
-        raise OnnxBenchError(
-            f"{one['metric']} of {one['key']!r} is in {one['unit']!r} in one row, but in "
-            f"{other['unit']!r} in another. Convert them to one unit."
         )

@@ -24,7 +24,10 @@ def stalls(logs: Array, suite: Array) -> Array:
         mine = suite == one
         usual = np.quantile(deviation[mine], 0.5, method="lower")
         deviation[mine] = deviation[mine].clip(usual)
-    return np.asarray((logs > np.maximum(_STALL, 4 * deviation)[:, None]).sum(axis=1))
+    slow = (logs > np.maximum(_STALL, 4 * deviation)[:, None]).sum(axis=1)
+    # Many more than one in ten are not accidents, but how the case now behaves.
+    n = logs.shape[1]
+    return np.where(slow <= 1 + n / 10 + np.sqrt(n) / 3, slow, 0)
 
 
 def trimmed_means(logs: Array) -> tuple[Array, Array, int]:

@@ -6,8 +6,10 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.columns import combined, described, own_columns, where
+from onnxbench.analysis.likeness import refuse_unlike
 from onnxbench.analysis.noise import PROCESS_NOISE
-from onnxbench.analysis.series import SERIES, described, estimate, own_columns, where
+from onnxbench.analysis.series import SERIES, estimate
 from onnxbench.analysis.statistics import quantile
 from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import checked
@@ -77,6 +79,8 @@ def speedups(df: pd.DataFrame) -> pd.DataFrame:
     frame = checked(df)
     found = estimate(frame)
     series = pd.DataFrame(described(frame, found.row, (*SERIES, "unit", "better")))
+    first = pd.Series(found.row).groupby(combined(frame, ("run", "key", "metric"))[found.row])
+    refuse_unlike(frame, found.row, first.transform("first").to_numpy())
     usable = ~found.failed & (found.value > 0) & np.isfinite(found.value)
     series["value"] = np.where(usable, found.value, np.nan)
     cases = series[["run", "key"]].drop_duplicates().sort_values(["run", "key"])

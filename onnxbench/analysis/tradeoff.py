@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.budget import Limits
+from onnxbench.analysis.columns import choose, is_metric, used
 from onnxbench.analysis.compare import compare, uncompared
 from onnxbench.analysis.gate import BudgetPath, review
 from onnxbench.analysis.outcome import main_metric
-from onnxbench.analysis.series import choose, is_metric, used
 from onnxbench.frames import checked
 from onnxbench.schema import ACCURACY
 
@@ -31,13 +31,13 @@ def tradeoff(
     Returns
     -------
     value, speedup, speedup_low, speedup_high, verdict
-        The time, and its comparison with the baseline (by default the first variant).
+        The time, and the comparison of that time with the baseline (by default the first variant).
     max_abs_error, matching_tokens
         Where the results have them.
     acceptable, fastest
         Whether the variant neither failed nor passed a limit, and is the fastest such for its case.
     note
-        Why it is not acceptable.
+        Why it is not acceptable, or else any caveat about its accuracy.
     """
     frame = checked(df)
     rows = review(uncompared(frame), limits, budget=budget)
@@ -78,7 +78,9 @@ def tradeoff(
     table["acceptable"] = note == ""
     cost = table["value"].where(table["acceptable"]) * (-1 if better == "higher" else 1)
     table["fastest"] = cost == cost.groupby(["run", "key"], observed=True).transform("min")
-    return table.assign(note=note).reset_index()
+    caveats = rows[rows["metric"].isin(_FIGURES) & (rows["note"] != "")].drop_duplicates(_CASE)
+    caveat = caveats.set_index(_CASE)["note"].astype(str).reindex(table.index, fill_value="")
+    return table.assign(note=note.where(note != "", caveat)).reset_index()
 
 
 def ratios(df: pd.DataFrame, metric: str) -> pd.DataFrame:

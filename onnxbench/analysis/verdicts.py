@@ -1,6 +1,5 @@
 """The verdict on each pair, and which pairs a case is judged on."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.columns import any_in, codes, is_metric, labels, where
+from onnxbench.analysis.likeness import clock_ticks
 from onnxbench.analysis.noise import weigh
 from onnxbench.analysis.pairing import Pairs, present
-from onnxbench.analysis.series import any_in, codes, is_metric, labels, where
-from onnxbench.schema import ERRORS, LIMITED_ACCURACY, MAIN_TIMES, PART_TIMES, Array
+from onnxbench.schema import ERRORS, LIMITED_ACCURACY, MAIN_TIMES, PART_TIMES, UNREADABLE, Array
 
 # Gravest first: a case has the first verdict that any of its judged rows has.
 VERDICTS = ("failed", "missing", "worse", "unsure", "better", "fixed", "same", "added")
 FAILED, MISSING, WORSE, UNSURE, BETTER, FIXED, SAME, ADDED = range(len(VERDICTS))
 EVIDENCE = ("", "single", "summary", "samples", "exact")
-ERROR_GROWTH, ERROR_FLOOR = 2.0, 1e-3
+THRESHOLD, ERROR_GROWTH, ERROR_FLOOR = 0.05, 2.0, 1e-3
 _ALWAYS_JUDGED = (*ERRORS, "matching_tokens", "nonfinite_mismatches")
 
 
@@ -67,7 +67,8 @@ def judge(
 
     verdict = np.where(ratio, by_threshold(speedup, real, rules.threshold), _by_sign(gain))
     stopped = measured & ~exact & (new.value == 0) & (gain > 0)
-    tick = _ticks(frame, old.row, new.row)
+    ticks = clock_ticks(frame)
+    tick = np.maximum(ticks[old.row], ticks[new.row])
     with np.errstate(invalid="ignore"):
         one_tick = measured & (tick > 0) & (np.abs(new.value - old.value) <= tick * (1 + 1e-6))
     verdict[stopped & (tick == 0)] = UNSURE
@@ -78,7 +79,11 @@ def judge(
     verdict[tokens] = _by_sign(gain[tokens])
     verdict[is_error] = _by_error_rule(old.value[is_error], new.value[is_error], rules)
     _advise(remarks, ratio & (verdict == UNSURE), speedup, margin, pairs)
-    verdict = _by_presence(pairs, verdict, remarks)
+    stalled = (new.df > 0) & ((new.rows - new.repeats) > (old.rows - old.repeats).clip(0) + 2)
+    remarks.set(
+        stalled & (verdict == SAME), ["the candidate stalled more often; stalls are left out"]
+    )
+    verdict = _by_presence(frame, pairs, verdict, remarks, within)
 
     evidence = np.minimum(
         *(np.select([s.rows > 1, s.variance >= 0], [3, 2], 1) for s in (old, new))
@@ -101,13 +106,15 @@ def judge(
     }, remarks
 
 
-def judged_by_default(frame: pd.DataFrame, row: Array, case: Array) -> Array:
-    """One slowdown is one regression: a case with a main time is not judged on what follows it."""
+def judged_by_default(frame: pd.DataFrame, row: Array, case: Array, paired: Array) -> Array:
+    """One slowdown is one regression: a case with a main time is not judged on what follows it.
+
+    A time that only one side has speaks for nothing, so then the `paired` metrics count too.
+    """
     is_time = is_metric(frame, MAIN_TIMES)[row]
     others = ~is_metric(frame, (*PART_TIMES, *LIMITED_ACCURACY))[row]
-    return np.asarray(
-        is_time | is_metric(frame, _ALWAYS_JUDGED)[row] | (others & ~any_in(case, is_time))
-    )
+    others &= ~any_in(case, is_time) | (paired & ~any_in(case, is_time & paired))
+    return np.asarray(is_time | is_metric(frame, _ALWAYS_JUDGED)[row] | others)
 
 
 def _judged(
@@ -115,30 +122,15 @@ def _judged(
 ) -> Array:
     row, case = pairs.row, pairs.case
     if asked:
-        chosen = (where(frame, "metric", asked.__contains__) | is_metric(frame, _ALWAYS_JUDGED))[
-            row
-        ]
+        wanted = where(frame, "metric", asked.__contains__) | is_metric(frame, _ALWAYS_JUDGED)
+        chosen = wanted[row]
     else:
-        chosen = judged_by_default(frame, row, case)
+        chosen = judged_by_default(frame, row, case, (verdict != ADDED) & (verdict != MISSING))
     # A failure, or the loss of a whole case, counts whichever metric shows it.
     chosen |= (verdict == FAILED) & ~any_in(case, chosen & (verdict == FAILED))
     lost = (verdict == MISSING) & ~is_metric(frame, PART_TIMES)[row]
-    return np.asarray(chosen | (lost & ~any_in(case, chosen)))
-
-
-def env_field(frame: pd.DataFrame, name: str) -> Array:
-    """A numeric field of each distinct `env`, or NaN."""
-    texts = labels(frame, "env")
-    values = (json.loads(text).get(name) if f'"{name}"' in text else None for text in texts)
-    return np.array([v if isinstance(v, int | float) else np.nan for v in values], float)
-
-
-def _ticks(frame: pd.DataFrame, old_row: Array, new_row: Array) -> Array:
-    tick = np.nan_to_num(env_field(frame, "clock_tick"))
-    if not tick.any():
-        return np.zeros(len(new_row))
-    of_row = tick[codes(frame, "env")] * is_metric(frame, ("time", *PART_TIMES))
-    return np.asarray(np.maximum(of_row[old_row], of_row[new_row]))
+    chosen |= lost & ~any_in(case, chosen)
+    return np.asarray(chosen & (present(pairs.old) | present(pairs.new)))
 
 
 def _noise(
@@ -178,18 +170,23 @@ def _advise(remarks: Remarks, unsure: Array, speedup: Array, margin: Array, pair
     remarks.set(unsure, [*texts, "too noisy to tell: measure on a quieter machine"], which)
 
 
-def _by_presence(pairs: Pairs, verdict: Array, remarks: Remarks) -> Array:
+def _by_presence(
+    frame: pd.DataFrame, pairs: Pairs, verdict: Array, remarks: Remarks, within: str
+) -> Array:
     old, new = pairs.old, pairs.new
     in_old, in_new = present(old), present(new)
     # A case that crashed has no rows for most metrics, which is a failure and not a loss.
     failed = new.failed | (~in_new & any_in(pairs.case, new.failed))
+    failed |= is_metric(frame, [UNREADABLE])[pairs.row]  # on either side: nothing is fixed by it
     fixed = old.failed | (~in_old & any_in(pairs.case, old.failed))
+    # Another variant has not lost what the baseline variant failed to give.
+    lost = (~in_new & ~(old.failed & (within == "run"))) | pairs.ambiguous
     remarks.set(
         pairs.ambiguous & ~failed,
         ["the two sides have unequal numbers of cases with this name: rename them"],
     )
     return np.select(
-        [failed, ~in_new | pairs.ambiguous, fixed, ~in_old],
+        [failed, lost, fixed, ~in_old],
         [FAILED, MISSING, FIXED, ADDED],
         verdict,
     ).astype("int8")

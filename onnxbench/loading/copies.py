@@ -23,14 +23,14 @@ def without_copies(parts: list[Part]) -> list[Part]:
         namesakes[part.run, folder, stem, *part.member.fields.values()].append(part)
     copies = set()
     for group in (group for group in namesakes.values() if len(group) > 1):
-        kept: list[tuple[str, _Figures]] = []
+        kept: list[tuple[Part, _Figures]] = []
         # The fullest form stays: the one with most cases, then most metrics.
         for part in sorted(group, key=lambda part: _fullness(part.results), reverse=True):
             figures = _figures(part.results)
-            if any(path != part.member.path and _holds(other, figures) for path, other in kept):
+            if any(_covers(other, part) and _holds(theirs, figures) for other, theirs in kept):
                 copies.add(id(part))
             else:
-                kept.append((part.member.path, figures))
+                kept.append((part, figures))
     return [part for part in parts if id(part) not in copies]
 
 
@@ -39,6 +39,20 @@ _Figures = dict[tuple[str, str], list[float]]
 
 def _fullness(results: Results) -> tuple[int, int, int]:
     return len(results.cases), len({c.kind for c in results.columns}), len(results.env)
+
+
+def _covers(whole: Part, part: Part) -> bool:
+    """Whether another file has all of this one's kinds of number, from the same device."""
+
+    def kinds(results: Results) -> set[tuple[str, ...]]:
+        # Olive's metrics.json does not say which of the footprint's models it is of.
+        named = part.results.reference != "input"
+        return {(c.kind.metric, c.kind.status, c.kind.variant * named) for c in results.columns}
+
+    alike = whole.results.device == part.results.device and kinds(part.results) <= kinds(
+        whole.results
+    )
+    return alike and whole.member.path != part.member.path
 
 
 def _figures(results: Results) -> _Figures:

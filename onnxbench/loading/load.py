@@ -16,14 +16,20 @@ from onnxbench.loading.copies import without_copies
 from onnxbench.loading.frame import build
 from onnxbench.loading.keys import Part, Roots, assign_keys
 from onnxbench.loading.reading import read_all
-from onnxbench.loading.saved import Saved, open_saved, settle_run_labels
+from onnxbench.loading.saved import (
+    Saved,
+    as_parts_of_runs,
+    open_saved,
+    settle_run_labels,
+    without_own_sources,
+)
 from onnxbench.loading.sources import Member, Run, label_runs, resolve, worth_opening
 from onnxbench.loading.variants import move_to_variant
 from onnxbench.readers import SAVED, Outcome
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table import from_frame
 from onnxbench.readers.table_results import to_results
-from onnxbench.schema import COLUMNS, TEXT
+from onnxbench.schema import COLUMNS, TEXT, UNREADABLE
 
 _NOT_RESULTS = Outcome("", [])
 
@@ -101,6 +107,14 @@ def load_sources(
     """As `load`, and also tells which runs each source gave."""
     _check_choice("repeats", repeats, (None, "samples", "cases"))
     _check_choice("on_error", on_error, ("raise", "record"))
+    if not isinstance(select, Mapping | None):
+        raise OnnxBenchError(f"select must be a dict such as {{'metric': 'time'}}, not {select!r}.")
+    if isinstance(metrics, Mapping) and not all(
+        isinstance(v, str | tuple | list) for v in metrics.values()
+    ):
+        raise OnnxBenchError(
+            f"metrics must give each column a unit or a direction, not {metrics!r}."
+        )
     chosen = {name: _listed(values) for name, values in (select or {}).items()}
     for name in chosen:
         _check_choice("a column of select", name, ("run", "variant", "key", "group", "metric"))
@@ -131,6 +145,7 @@ def load_sources(
                 raise OnnxBenchError(outcome.error)
             for results in [_failure(outcome.error)] if outcome.error else outcome.results:
                 parts.append((run, Part(results.run or run.label, member, results)))
+    saved = as_parts_of_runs(without_own_sources(saved, parts))
     order = settle_run_labels(runs, parts, saved)
     frames = [one.frame for one in saved]
     if parts:
@@ -161,7 +176,11 @@ def _check_choice(argument: str, value: object, choices: tuple[object, ...]) -> 
 
 
 def _listed(values: Any) -> list[str]:
-    return [values] if isinstance(values, str) else list(map(str, values))
+    return (
+        [str(values)]
+        if isinstance(values, str) or not isinstance(values, Iterable)
+        else list(map(str, values))
+    )
 
 
 def _read(
@@ -203,7 +222,7 @@ def _with_results(runs: list[Run], outcomes: dict[str, Outcome]) -> list[Run]:
 
 def _failure(error: str) -> Results:
     results = Results()
-    results.add("time", nan, status="failed", note=error)
+    results.add(UNREADABLE, nan, status="failed", note=error)
     return results
 
 
@@ -232,7 +251,7 @@ def _concatenated(frames: list[pd.DataFrame], runs: list[str]) -> pd.DataFrame:
 def _selected(df: pd.DataFrame, chosen: dict[str, list[str]]) -> pd.DataFrame:
     if chosen:
         wanted = np.logical_and.reduce([df[name].isin(values) for name, values in chosen.items()])
-        df = df[wanted].reset_index(drop=True)
+        df = df[wanted | (df["metric"] == UNREADABLE)].reset_index(drop=True)
         for name in df.select_dtypes("category"):
             df[name] = df[name].cat.remove_unused_categories()
     for name, values in chosen.items():

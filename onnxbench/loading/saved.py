@@ -1,5 +1,6 @@
 """Sources that name their own runs: saved frames, and tables with a `run` column."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import as_text, checked, relabelled
 from onnxbench.loading.keys import Part
 from onnxbench.loading.parquet import read_saved
 from onnxbench.loading.sources import Member, Run, shortest_labels
 from onnxbench.readers.results import numbered
+from onnxbench.schema import IDENTITY
 
 
 @dataclass
@@ -19,8 +22,12 @@ class Saved:
     """A whole frame, and the runs that its file holds."""
 
     run: Run
-    path: str
+    member: Member
     frame: pd.DataFrame
+
+    @property
+    def path(self) -> str:
+        return self.member.path
 
 
 def open_saved(run: Run, member: Member, select: Mapping[str, Sequence[str]]) -> Saved:
@@ -35,7 +42,60 @@ def open_saved(run: Run, member: Member, select: Mapping[str, Sequence[str]]) ->
             frame["variant"] = frame["variant"].cat.rename_categories(joined)
         elif name != "sample":
             frame[name] = as_text([value]).repeat(len(frame))
-    return Saved(run, member.path, frame)
+    if frame.empty and not select:
+        raise OnnxBenchError(f"{member.path}: it holds no rows.")
+    return Saved(run, member, frame)
+
+
+def without_own_sources(saved: list[Saved], parts: list[tuple[Run, Part]]) -> list[Saved]:
+    """A frame that was saved into the folder that it came from is a copy of that folder."""
+    beside: dict[int, set[str]] = defaultdict(set)
+    for run, part in parts if saved else ():
+        beside[id(run)].add(os.path.abspath(part.member.path))
+    return [
+        one
+        for one in saved
+        if not (
+            beside[id(one.run)]
+            and {*map(os.path.abspath, _labels(one.frame, "source"))} <= beside[id(one.run)]
+        )
+    ]
+
+
+def as_parts_of_runs(saved: list[Saved]) -> list[Saved]:
+    """Saved files in a folder are an archive of runs, unless the folder is itself one run.
+
+    It is if the caller named it, or if another folder has files of the same names: then each file
+    is a model or a suite, and its path goes into its keys like that of any other file.
+    """
+    folders: dict[int, list[Saved]] = defaultdict(list)
+    for one in saved:
+        folders[id(one.run)].append(one)
+    if all(len(files) == 1 for files in folders.values()):
+        return saved
+    names = Counter(
+        name for files in folders.values() for name in {one.member.prefix for one in files}
+    )
+    for files in folders.values():
+        run = files[0].run
+        is_one_run = run.named or any(
+            names[one.member.prefix] > 1 for one in files if one.member.prefix
+        )
+        if not is_one_run or any(len(_labels(one.frame)) > 1 for one in files):
+            continue
+        samples = 0
+        for one in files:
+            frame, prefix = one.frame, one.member.prefix
+            frame["run"] = as_text([run.label]).repeat(len(frame))
+            if prefix:
+                keys = frame["key"].cat.categories
+                frame["key"] = relabelled(
+                    frame["key"], [prefix if k == "model" else f"{prefix}::{k}" for k in keys]
+                )
+            if "sample" in one.member.fields and len(frame):
+                frame["sample"] += samples
+                samples = int(frame["sample"].max()) + 1
+    return saved
 
 
 def settle_run_labels(
@@ -81,8 +141,8 @@ def settle_run_labels(
     return order
 
 
-def _labels(frame: pd.DataFrame) -> list[str]:
-    column = frame["run"].cat
+def _labels(frame: pd.DataFrame, name: str = "run") -> list[str]:
+    column = frame[name].cat
     used = np.zeros(len(column.categories), bool)
     used[column.codes] = True
     return list(column.categories[used])
@@ -99,7 +159,7 @@ def _files_that_overlap(saved: list[Saved]) -> dict[tuple[str, str], str]:
     for (_, label), group in namesakes.items():
         if len(group) > 1:
             rows = (one.frame[one.frame["run"] == label] for one in group)
-            cases = pd.concat([r[["variant", "key", "metric"]].drop_duplicates() for r in rows])
+            cases = pd.concat([r[IDENTITY] for r in rows])
             if cases.duplicated().any():
                 paths = [one.path for one in group]
                 files = zip(paths, shortest_labels(paths), strict=True)

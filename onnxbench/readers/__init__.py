@@ -1,12 +1,10 @@
 """One module per format. Each has `matches(file)` and `read(file, options)`."""
 
 import csv
-import gc
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
@@ -56,6 +54,7 @@ _OPENINGS = {
     ".xlsx": b"",
     ".parquet": b"",
 }
+_COMMENT = re.compile(rb"(?:^|[\s,{])(?://|/\*)")
 # What a reader raises when a file has its format's marks, but not its shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, csv.Error)
 _UNZIPPING = (EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError)
@@ -123,7 +122,12 @@ def _refuse_if_cut_off(file: File) -> None:
         try:
             file.records()
         except OnnxBenchError as error:
-            if "EOF while" in str(error):  # settings with comments are not JSON, but are whole
+            # Settings files with comments or trailing commas are not JSON, but are whole.
+            if not (_COMMENT.search(head) or "trailing comma" in str(error)):
                 raise
+    elif file.named(".csv", ".tsv") and (
+        b"\0" in head or b"\n" not in file.head.replace(b"\r", b"\n")
+    ):
+        raise file.damaged("it has NUL bytes, or ends in its first line", head.count(b"\n") + 1)
     elif file.small and file.named(".xml") and b"</" not in head and not head.endswith(b"/>"):
         raise file.damaged("no element is closed", head.count(b"\n") + 1)

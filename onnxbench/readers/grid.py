@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from onnxbench.schema import Array
 
 DELIMITERS = ",;\t|"
 NUMBER = re.compile(
-    r"[-+\u2212]?[.,]?\d[\d.,' \u00a0\u202f]*(?:[eE][-+]?\d+)?(?: ?(?:[nu\u00b5m]?s|%))?"
+    r"[-+\u2212]?[.,]?\d[\d.,' \u00a0\u202f]*(?:[eE][-+]?\d+)?"
+    r"(?: ?\u00b1 ?[\d.,]+)?(?: ?(?:[nu\u00b5m]?s|%))?"
 )
 NumberedRow = tuple[int, list[str]]
 
@@ -42,11 +43,14 @@ def sniff_delimiter(header: str) -> str:
 def split_rows(source: Source, lines: list[str], top: int, delimiter: str) -> list[NumberedRow]:
     """The header at `top` and the rows below it, all of one width, with their line numbers."""
     reader = csv.reader(
-        (line + "\n" for line in lines[top:]), delimiter=delimiter, skipinitialspace=True
+        (line + "\n" for line in lines[top:]),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
     )
     rows: list[NumberedRow] = []
     width = 0
-    for raw in reader:
+    for raw in _strictly(source, reader, top):
         cells = list(map(str.strip, raw))
         if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
             continue
@@ -60,6 +64,19 @@ def split_rows(source: Source, lines: list[str], top: int, delimiter: str) -> li
             )
         rows.append((line, cells[:width]))
     return rows
+
+
+def _strictly(source: Source, reader: Any, top: int) -> Iterator[list[str]]:
+    """A quote that is never closed would swallow all the rows after it."""
+    start = 0
+    try:
+        for row in reader:
+            yield row
+            start = reader.line_num
+    except csv.Error as error:
+        raise source.error(
+            f"a quote is misplaced or not closed ({error}).", top + start + 1
+        ) from None
 
 
 class NumberReader:
@@ -77,6 +94,13 @@ class NumberReader:
                 f"the comma in {with_comma[0]!r} may be a decimal mark or group thousands. "
                 "Save the numbers with a decimal point and no grouping."
             )
+        if delimiter == ";" and not with_comma and not any(map(_POINT_DECIMAL.search, cells)):
+            dotted = next((cell for cell in cells if "." in cell), None)
+            if dotted and any(len(cell) == 3 and cell.isdigit() for cell in cells):
+                raise source.error(
+                    f"the point in {dotted!r} may be a decimal mark or group thousands. "
+                    "Save the numbers without grouping, or with commas between the cells."
+                )
         self.decimal_comma = bool(with_comma) and not point
 
     def __call__(self, cell: str) -> float:

@@ -15,7 +15,10 @@ _ERROR_SPELLINGS = {
     "mean_absolute_error": "mean_abs_error",
     "cosine_similarity": "cosine",
 }
-_SPREAD_WORDS = {"std", "stdev", "stddev", "sd", "deviation", "variance", "var", "cv", "stderr"}
+_UNDIRECTED_WORDS = {"std", "stdev", "stddev", "sd", "deviation", "variance", "var", "cv", "stderr"}
+_UNDIRECTED_WORDS |= {"delta", "saved", "free", "available", "timeout", "limit", "budget"}
+_MINUTES = {"min": ("s", 60.0), "minute": ("s", 60.0), "h": ("s", 3600.0), "hour": ("s", 3600.0)}
+_OPENS_A_TIME = re.compile(r"per|avg|mean|median|min|max|total|latency|time|p\d+")
 TIME_WORDS = {"latency", "time", "duration", "elapsed", "ttft", "ttfn"}
 
 
@@ -38,20 +41,24 @@ def plain(text: str) -> str:
     return "_".join(words(text))
 
 
-def is_spread(text: str) -> bool:
-    """A deviation or a variance has a unit, but no direction."""
-    return not _SPREAD_WORDS.isdisjoint(words(text))
+def is_undirected(text: str) -> bool:
+    """A deviation, a difference or an allowance has a unit, but no direction that is known."""
+    return not _UNDIRECTED_WORDS.isdisjoint(words(text))
 
 
 @lru_cache(maxsize=4096)
 def interpret(text: str) -> Header:
     """Read the unit and direction from a name. What it does not state is left empty."""
-    parts = words(text)
+    parts = words(re.sub(r"(?i)(time|duration|elapsed) *[(\[]min[)\]]", r"\1 minutes", text))
     header = _rate(parts) or _amount(parts) or Header("_".join(parts))
-    if is_spread(text):
+    if "%" in text and not header.unit and not re.search(r"\d ?%", text):  # not `99% latency`
+        header = header._replace(scale=0.01)
+    if re.search(r"[kKMG]b(?:/s|ps)\b", text):  # bits
+        header = header._replace(scale=header.scale / 8)
+    if is_undirected(text):
         return header._replace(better="")
     if header.name in ACCURACY:
-        return Header(header.name, better=METRICS[header.name][1])
+        return header._replace(better=METRICS[header.name][1])
     return header
 
 
@@ -70,10 +77,11 @@ def interpret_column(text: str) -> Header:
 def _rate(parts: list[str]) -> Header | None:
     name = "_".join(parts)
     for at in range(1, len(parts) - 1):
-        unit, seconds = UNITS.get(parts[at + 1], ("", 1.0))
+        unit, seconds = (_MINUTES | UNITS).get(parts[at + 1], ("", 1.0))
         if parts[at] == "per" and unit == "s":
             counted, size = UNITS.get(parts[at - 1], ("", 1.0))
-            return Header(name, "1/s", (size if counted == "B" else 1.0) / seconds, "higher")
+            size = size if counted == "B" else 1e3 if parts[at - 2 : at - 1] == ["k"] else 1.0
+            return Header(name, "1/s", size / seconds, "higher")
     if any(UNITS.get(part, ("", 1.0))[0] == "1/s" for part in parts):
         return Header(name, "1/s", 1.0, "higher")
     return None
@@ -84,7 +92,9 @@ def _amount(parts: list[str]) -> Header | None:
         word, last = parts[at], at == len(parts) - 1
         # A lone letter, or "second" as an ordinal, is a unit only at the end of a longer name.
         doubtful = word in ("s", "b", "second")
-        closes = at > 0 and (last or parts[at + 1] == "per")
+        closes = (last and at > 0) or parts[at + 1 : at + 2] == ["per"]
+        if at == 0 and not last and not _OPENS_A_TIME.fullmatch(parts[1]):
+            continue  # `ms_coco`
         if word in UNITS and (closes or not doubtful):
             unit, scale = UNITS[word]
             rest = parts[:at] + parts[at + 1 :]

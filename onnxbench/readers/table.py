@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from onnxbench.readers.file import COLOUR, File, is_json_lines, opens_with
 from onnxbench.readers.grid import DELIMITERS, NUMBER, NumberedRow, sniff_delimiter, split_rows
-from onnxbench.readers.headers import interpret
+from onnxbench.readers.headers import interpret, interpret_column
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table_columns import Table, names_a_metric
 from onnxbench.readers.table_results import to_results
+from onnxbench.schema import ACCURACY
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,12 +52,16 @@ def read(file: File, options: Options) -> list[Results]:
 
 
 def from_frame(frame: "pd.DataFrame", name: str) -> Table:
-    if any(frame.index.names):
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index()
-    columns = [
-        [_text(cell) for cell in column.astype(object).where(column.notna(), None)]
-        for _, column in frame.items()
-    ]
+    columns = []
+    for label, column in frame.items():
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds().map("{} s".format, na_action="ignore")
+        # pandas has one value for "absent" and "not a number". For an error, assume the worse.
+        blank = "nan" if interpret_column(str(label)).name in ACCURACY else ""
+        cells = column.astype(object).where(column.notna(), blank)
+        columns.append([_text(cell) for cell in cells])
     return Table(name, [str(name) for name in frame.columns], columns, range(1, len(frame) + 1))
 
 

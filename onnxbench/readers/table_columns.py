@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from onnxbench.errors import OnnxBenchError
@@ -24,13 +24,15 @@ _ROLES = {
         "group": "group suite",
         "sample": "sample rep repeat repetition trial round iteration iter run_index attempt",
         "count": "count iterations runs repeats rounds samples test_times num_runs n_runs",
-        "status": "status result outcome passed",
-        "note": "note notes comment comments message remark remarks error error_message",
+        "note": "note notes comment comments message remark remarks",
         "timestamp": "timestamp datetime date date_time",
         **{name: name for name in ("spread", "independent", "env", "source")},
     }.items()
     for name in names.split()
 }
+BAD_IF_SET = {"error", "error_message", "exception", "failed", "exit_code", "returncode"}
+_OUTCOMES = BAD_IF_SET | {"status", "result", "outcome", "passed", "success", "ok"}
+_UNNAMED = re.compile(r"(?:unnamed_\d+|index)?")
 _LONG_ROLES = ("metric", "value", "unit", "better")
 SIZE_NAME = re.compile(
     r"(?:batch|bs|threads?|concurrency|inputs|opset|precision|dtype|shape|size|bits|rank|seed|[mnk]"
@@ -74,6 +76,7 @@ class Layout:
     roles: dict[str, int] = field(default_factory=dict)
     keys: list[int] = field(default_factory=list)
     settings: list[int] = field(default_factory=list)
+    outcomes: list[int] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
 
 
@@ -97,14 +100,20 @@ def lacks_unit(name: str) -> bool:
 
 
 def lay_out(table: Table, options: Options) -> Layout:
+    for at, (name, cells) in enumerate(zip(table.header, table.columns, strict=True)):
+        # pandas writes its index without a name: labels if it has them, else row numbers.
+        if _UNNAMED.fullmatch(plain(name)) and not all(map(str.isdigit, filter(None, cells))):
+            table.header[at] = "label" if at == 0 and "label" not in table.header else name
     names = [plain(name) for name in table.header]
     is_long = {"metric", "value"} <= set(names)
+    if is_long and options.keys is None and {"key", "better", "sample"} <= set(names):
+        options = replace(options, keys=["key"])  # already tidy
     keys = _positions(table, "keys", options.keys or ())
     asked = [] if is_long else _positions(table, "metrics", options.metrics or ())
     layout = Layout(keys=keys, numbers=asked.copy())
     has_variants = any(_ROLES.get(name) == "variant" for name in names)
     for at, (name, cells) in enumerate(zip(names, table.columns, strict=True)):
-        if at in keys or at in asked or re.fullmatch(r"(?:unnamed_\d+|index)?", name):
+        if at in keys or at in asked or _UNNAMED.fullmatch(name):
             continue
         if name in names[:at] and table.header[at] in table.header[:at]:
             raise table.error(f"two columns are named {table.header[at]!r}. Rename one.")
@@ -114,7 +123,11 @@ def lay_out(table: Table, options: Options) -> Layout:
         role = name if is_long and name in _LONG_ROLES else _ROLES.get(name)
         if name == "time" and any(":" in cell for cell in given):
             role = "timestamp"
-        if (role in ("sample", "count") and not numeric) or (name == "error" and numeric):
+        is_figure = name in ("error", "result") and numeric and not set(given) <= {"0", "1"}
+        if name in _OUTCOMES and not is_figure:
+            layout.outcomes.append(at)
+            continue
+        if role in ("sample", "count") and not numeric:
             role = None
         if role == "env" and not all(cell.startswith("{") for cell in given):
             role = None

@@ -1,20 +1,35 @@
 """The name, unit and direction of each of a table's metrics. None is guessed in silence."""
 
 import re
+from typing import NamedTuple
 
-from onnxbench.readers.headers import Header, interpret, interpret_column, is_spread, plain, words
+from onnxbench.errors import OnnxBenchError
+from onnxbench.readers.headers import (
+    Header,
+    interpret,
+    interpret_column,
+    is_undirected,
+    plain,
+    words,
+)
 from onnxbench.readers.results import Options
 from onnxbench.readers.table_columns import AVERAGES, MAIN_TIME_WORDS, Table, lacks_unit
 from onnxbench.schema import METRICS, base_metric
 
+_DIRECTIONS = ("lower", "higher", "info")
 _TAIL = re.compile(r"p\d+|\d+|percentile|min|max")
 _RATE_WORDS = {"throughput", "tokens", "tok", "inferences", "infer", "samples", "images", "items"}
 _RATE_WORDS |= {"requests", "req", "per", "s", "sec", "second", "qps", "fps", "tps", "ips", "rps"}
 
 
-def settle_metrics(
-    table: Table, labels: list[tuple[str, str, str]], options: Options
-) -> list[tuple[Header, str]]:
+class Metrics(NamedTuple):
+    columns: list[tuple[Header, str]]  # each with a caveat
+    time_is: (
+        str  # which latency `time` is, such as "p99", so that it is compared only with its like
+    )
+
+
+def settle_metrics(table: Table, labels: list[tuple[str, str, str]], options: Options) -> Metrics:
     """The metric and a caveat for each of a table's numbers.
 
     A label is a name, the unit and direction stated beside it, and the base unit to which its
@@ -22,6 +37,13 @@ def settle_metrics(
     """
     asked = options.metrics if isinstance(options.metrics, dict) else {}
     told = {plain(n): v if isinstance(v, str) else " ".join(v) for n, v in asked.items()}
+    for name in options.metrics or ():
+        if plain(name) not in {plain(label) for label, _, _ in labels}:
+            raise table.error(f"metrics= names {name!r}, which the table does not have.")
+    for name, stated in told.items():
+        unit = " ".join(word for word in stated.split() if word not in _DIRECTIONS)
+        if unit not in ("", "%") and not interpret(f"memory {unit}").unit:
+            raise _unknown_unit(table, name, unit)
     headers = [_header(table, name, told.get(plain(name), stated)) for name, stated, _ in labels]
     scales = {h.scale: h for h in headers if h.unit == "s" and "latency" in words(h.name)}
     settled = []
@@ -30,7 +52,7 @@ def settle_metrics(
             direction = header.better or _header(table, header.name, converted).better
             header = Header(header.name, converted, 1.0, direction)
         parts, note = words(header.name), ""
-        undirected = not header.better and not is_spread(header.name)
+        undirected = not header.better and not is_undirected(header.name)
         if undirected and not header.unit and lacks_unit(header.name):
             if "throughput" in parts:
                 header, note = (
@@ -56,22 +78,28 @@ def _header(table: Table, name: str, stated: str) -> Header:
     header = interpret_column(name)
     if base_metric(name) in METRICS:
         header = header._replace(name=name, better=interpret(base_metric(name)).better)
-    directions = [word for word in stated.split() if word in ("lower", "higher", "info")]
+    directions = [word for word in stated.split() if word in _DIRECTIONS]
     unit = " ".join(word for word in stated.split() if word not in directions)
     if unit:
         measure = interpret(f"memory {unit}")
         if not measure.unit and not directions and not header.better:
-            raise table.error(
-                f"{unit!r}, given for {name!r}, is no known unit. Give one such as 'ms', 'MB' or "
-                "'1/s', or a direction: 'lower' or 'higher'."
-            )
+            raise _unknown_unit(table, name, unit)
+        if unit == "%":
+            header = header._replace(scale=0.01)
         if measure.unit:
-            better = "" if is_spread(header.name) else measure.better
+            better = "" if is_undirected(header.name) else measure.better
             header = measure._replace(name=header.name, better=better)
     return header._replace(better=directions[0].replace("info", "")) if directions else header
 
 
-def _with_main_names(settled: list[tuple[Header, str]]) -> list[tuple[Header, str]]:
+def _unknown_unit(table: Table, name: str, unit: str) -> OnnxBenchError:
+    return table.error(
+        f"{unit!r}, given for {name!r}, is no known unit. Give one such as 'ms', 'MB' or '1/s', "
+        "or a direction: 'lower' or 'higher'."
+    )
+
+
+def _with_main_names(settled: list[tuple[Header, str]]) -> Metrics:
     """The main latency is `time`, and a lone rate `throughput`, whatever their headers."""
 
     def rank(name: str) -> int:
@@ -91,4 +119,7 @@ def _with_main_names(settled: list[tuple[Header, str]]) -> list[tuple[Header, st
         for main, candidates in (("time", best), ("throughput", rates))
         if len(candidates) == 1 and main not in names
     }
-    return [(h._replace(name=renamed.get(h.name, h.name)), note) for h, note in settled]
+    source = next((name for name, main in renamed.items() if main == "time"), "")
+    kind = [word for word in words(source) if word not in MAIN_TIME_WORDS and word not in AVERAGES]
+    columns = [(h._replace(name=renamed.get(h.name, h.name)), note) for h, note in settled]
+    return Metrics(columns, " ".join(kind) or "typical")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,27 +14,14 @@ from onnxbench.readers.headers import Header, plain
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table_columns import ABSENT, NAMES, SIZE_NAME, Layout, Table, lay_out
 from onnxbench.readers.table_metrics import settle_metrics
-from onnxbench.schema import UNITS, Array
+from onnxbench.readers.table_status import statuses
+from onnxbench.schema import SUFFIXES, Array
 
 Label = TypeVar("Label", bound=Hashable)
 
-_PASSED = {
-    "",
-    "ok",
-    "pass",
-    "passed",
-    "success",
-    "succeeded",
-    "completed",
-    "done",
-    "true",
-    "yes",
-    "1",
-}
-_SKIPPED = {"skip", "skipped", "notrun", "disabled"}
 _FAILURE_WORD = re.compile(r"fail.*|error.*|oom|out of memory|timeout|timed out|crash.*", re.I)
 _WITH_UNIT = re.compile(r"(.*\d) ?([^\W\d]+|%)")
-_SUFFIXES = {**UNITS, "%": ("", 0.01), "": ("", 1.0)}
+_PLUS_OR_MINUS = re.compile(r" ?(?:\u00b1|\+/?-) ?[\d.,]+")
 _DEVIATION = re.compile(r"(?:(?:latency|time)_)?(?:std|stdev|stddev|std_dev|sd)(?:_latency|_time)?")
 
 
@@ -51,8 +38,8 @@ def to_results(table: Table, options: Options) -> list[Results]:
     if not table.lines:
         raise table.error("the table has a header, but no rows.")
     layout = lay_out(table, options)
-    status, note = _statuses(table, layout)
-    series = list(_series(table, layout, options, status, note))
+    status, note = statuses(table, layout)
+    series, time_is = _series(table, layout, options, status, note)
     if not any(one.header.better for one in series):
         raise table.error(
             "no column says its unit or direction. Name one as in 'latency_ms', or pass metrics=."
@@ -75,7 +62,7 @@ def to_results(table: Table, options: Options) -> list[Results]:
         case_of_key = {key: case for case, key in enumerate(cases)}
         part_of[own], case_of[own] = part, [case_of_key[keys[row]] for row in own]
         found.append(Results(list(cases), list(cases.values()), run=run))
-        _describe(found[-1], table, layout, own, dates)
+        _describe(found[-1], table, layout, own, dates, time_is)
     is_long = "metric" in layout.roles
     of_row = zip(part_of.tolist(), text["variant"], status, note, text["independent"], strict=True)
     kinds = _group(of_row)
@@ -116,28 +103,13 @@ def _role(table: Table, layout: Layout, role: str) -> list[str]:
     return table.columns[layout.roles[role]] if role in layout.roles else table.blank
 
 
-def _statuses(table: Table, layout: Layout) -> tuple[list[str], list[str]]:
-    """A status that is not known to be good is a failure, so that it cannot pass in silence."""
-    notes = list(_role(table, layout, "note"))
-    is_error = "note" in layout.roles and "error" in plain(table.header[layout.roles["note"]])
-    if "status" not in layout.roles and not is_error:
-        return ["ok"] * len(notes), notes
-    statuses = []
-    for row, stated in enumerate(_role(table, layout, "status")):
-        if stated.lower() in _SKIPPED:
-            statuses.append("skipped")
-        elif stated.lower() in _PASSED and not (is_error and notes[row].lower() not in ABSENT):
-            statuses.append("ok")
-        else:
-            statuses.append("failed")
-            notes[row] = notes[row] or f"its status is {stated!r}"
-    return statuses, notes
-
-
 def _series(
     table: Table, layout: Layout, options: Options, status: list[str], note: list[str]
-) -> Iterator[_Series]:
-    """Also marks in `status` and `note` the rows that have a word such as OOM for a number."""
+) -> tuple[list[_Series], str]:
+    """The metrics, and which latency `time` is.
+
+    Also marks in `status` and `note` the rows that have a word such as OOM for a number.
+    """
     if "metric" in layout.roles:
         better = _role(table, layout, "better")
         better = [b.lower() or "info" for b in better] if "better" in layout.roles else better
@@ -157,22 +129,21 @@ def _series(
     parsed, labels = [], []
     for (name, stated_unit), at, rows in sources:
         cells = [table.columns[at][row] for row in rows]
-        values, kept, unit = number.plain(cells), np.array(rows, int), ""
+        values, unit, given = number.plain(cells), "", np.ones(len(rows), bool)
         if values is None:
             for row, cell in zip(rows, cells, strict=True):
                 if _FAILURE_WORD.fullmatch(cell):
                     status[row], note[row] = "failed", f"{name} is {cell!r}"
             values, unit = _worded_numbers(table, name, cells, rows, number)
-            # Of several metrics a row may lack some. A lone metric's row stays, as the case does.
-            if len(columns) > 1:
-                given = [
+            given = np.array(
+                [
                     c.lower() not in ABSENT or status[r] != "ok"
                     for r, c in zip(rows, cells, strict=True)
                 ]
-                values, kept = values[given], kept[given]
+            )
         labels.append((name, stated_unit, unit))
-        parsed.append((kept, values))
-    settled = settle_metrics(table, labels, options)
+        parsed.append((np.array(rows, int), values, given))
+    settled, time_is = settle_metrics(table, labels, options)
     if "better" in layout.roles:  # already tidy, so its names stand
         settled = [
             (h._replace(name=name), "")
@@ -181,8 +152,12 @@ def _series(
     repeated = [name for name, n in Counter(h.name for h, _ in settled).items() if n > 1]
     if repeated and "metric" not in layout.roles:
         raise table.error(f"two columns both hold {repeated[0]!r}. Choose one with metrics=[...].")
-    for (header, caveat), (rows_kept, numbers) in zip(settled, parsed, strict=True):
-        yield _Series(header, caveat, rows_kept, numbers)
+    series = []
+    for (header, caveat), (own, numbers, given) in zip(settled, parsed, strict=True):
+        # A row may lack some metrics. That of its time or its lone metric stays, as the case does.
+        given |= len(columns) == 1 or header.name == "time"
+        series.append(_Series(header, caveat, own[given], numbers[given]))
+    return series, time_is
 
 
 def _worded_numbers(
@@ -193,9 +168,10 @@ def _worded_numbers(
     for at, cell in enumerate(cells):
         if cell.lower() in ABSENT or _FAILURE_WORD.fullmatch(cell):
             continue
+        cell = _PLUS_OR_MINUS.sub("", cell)
         suffixed = _WITH_UNIT.fullmatch(cell)
-        suffix = suffixed[2].lower() if suffixed and suffixed[2].lower() in _SUFFIXES else ""
-        unit, scale = _SUFFIXES[suffix]
+        suffix = suffixed[2].lower() if suffixed and suffixed[2].lower() in SUFFIXES else ""
+        unit, scale = SUFFIXES[suffix]
         try:
             values[at] = number(cell[: len(cell) - len(suffix)].strip()) * scale
         except ValueError as error:
@@ -244,7 +220,7 @@ def _keys(table: Table, layout: Layout, options: Options) -> list[str]:
             raise table.error(
                 f"rows {lines} are all {keys[same[0]] or 'model'!r}. Pass repeats='samples' if "
                 "they repeat one case, repeats='cases' if they are separate, or keys= to name the "
-                "columns that tell them apart."
+                "columns that tell them apart. If they are different runs, add a `run` column."
             )
         for nth, row in enumerate(same[1:], 2):
             keys[row] = f"{keys[row] or 'model'}#{nth}"
@@ -282,9 +258,9 @@ def _dates(table: Table, layout: Layout, orders_runs: bool) -> tuple[Dates, str]
 
 
 def _describe(
-    results: Results, table: Table, layout: Layout, rows: list[int], dates: Dates
+    results: Results, table: Table, layout: Layout, rows: list[int], dates: Dates, time_is: str
 ) -> None:
-    env = json.loads(_role(table, layout, "env")[rows[0]] or "{}")
+    env = json.loads(_role(table, layout, "env")[rows[0]] or json.dumps({"time_is": time_is}))
     for at in layout.settings:
         values = dict.fromkeys(table.columns[at][row] for row in rows)
         env[plain(table.header[at])] = ", ".join(filter(None, values))

@@ -3,6 +3,7 @@
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def figures(
 
 def check_tolerances(atol: float | None, rtol: float | None) -> None:
     for name, value in (("atol", atol), ("rtol", rtol)):
-        if value is not None and not 0 <= value < math.inf:
+        if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
             raise OnnxBenchError(f"{name} must be a finite number of at least 0, got {value!r}")
 
 

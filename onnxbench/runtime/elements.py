@@ -56,7 +56,7 @@ def to_array(value: Any) -> Array:
     """An array from anything array-like, sharing its memory where that is possible."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
-        value = value.detach().cpu()
+        value = value.detach().cpu().to_dense()
         extended = getattr(ml_dtypes, str(value.dtype).removeprefix("torch."), None)
         if extended is not None:
             value = value.view(getattr(torch, f"int{8 * value.itemsize}")).numpy().view(extended)

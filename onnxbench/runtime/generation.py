@@ -130,9 +130,11 @@ def measure_generation(
                 found = [absent("ttft", "failed", failure)]
             else:
                 found = _time_rows(samples[label, key], first_n)
-                found.append(
-                    _matching_row(reference, samples[reference, key], label, samples[label, key])
-                )
+                if len(paths) > 1:  # a model alone agrees only with itself
+                    expected = samples[reference, key]
+                    found.append(
+                        _matching_row(reference, expected, label, samples[label, key], limit)
+                    )
                 found.append({"metric": "model_size", "value": size})
             rows += [{**columns, "key": key, **row} for row in found]
     return tidy(rows)
@@ -209,7 +211,11 @@ def _time_rows(generations: list[Generation], first_n: int) -> list[Row]:
 
 
 def _matching_row(
-    reference: str, expected: list[Generation], label: str, generations: list[Generation]
+    reference: str,
+    expected: list[Generation],
+    label: str,
+    generations: list[Generation],
+    limit: int,
 ) -> Row:
     """The leading tokens that the variant shares with the reference, in its worst round."""
     if not expected:
@@ -228,4 +234,6 @@ def _matching_row(
             f"the texts part at token {count + 1}: {reference} has {first.excerpts[start]!r}, "
             f"{label if label != reference else 'a repeat of it'} has {worst.excerpts[start]!r}"
         )
+    elif count < limit:
+        note = f"all tokens agree, but generation ended after {count}"
     return {"metric": "matching_tokens", "value": count, "note": note}

@@ -58,7 +58,7 @@ def _read_set(item: Any) -> InputSet:
 
 
 def _set_paths(path: Path) -> list[Path]:
-    within = [*path.glob("test_data_set_*/"), *path.glob("*.npz")]
+    within = [*path.glob("test_data_set_*/"), *path.glob("*.np[yz]")]
     return natsorted(within, key=str) or [path]
 
 
@@ -67,7 +67,7 @@ def _read_path(path: Path) -> InputSet:
     if not tensors and not path.is_file():
         raise OnnxBenchError(
             f"{path}: found no inputs; expected an .npz or .npy file, a folder of input_*.pb "
-            "files, or a folder of .npz files or test_data_set_* folders"
+            "files, or a folder of those files or of test_data_set_* folders"
         )
     try:
         return _read_tensors(tensors) if tensors else _read_numpy(path)

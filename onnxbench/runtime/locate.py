@@ -16,7 +16,7 @@ from onnxbench.runtime.cases import Signature, make_cases
 from onnxbench.runtime.discrepancy import FIGURES, check_tolerances
 from onnxbench.runtime.files import anchor_weights, read_graph, subgraphs
 from onnxbench.runtime.model import Model, as_source
-from onnxbench.runtime.outputs import ALL_NAN, Tolerances, output_figures
+from onnxbench.runtime.outputs import ALL_NAN, Tolerances, output_figures, paired_in_order
 from onnxbench.runtime.session import Settings
 
 COLUMNS = ["key", "tensor", "node", "op_type", *FIGURES, "worst_index", "first_divergence", "note"]
@@ -50,8 +50,9 @@ def locate(
     check_tolerances(atol, rtol)
     settings = [_settings(model) for model in (reference, candidate)]
     protos = [_read(each) for each in settings]
-    results = {value.name for value in protos[0].graph.output}
-    theirs = {name for node in protos[1].graph.node for name in node.output if name}
+    results, their_results = ([value.name for value in proto.graph.output] for proto in protos)
+    theirs = {name: name for node in protos[1].graph.node for name in node.output if name}
+    theirs |= paired_in_order(results, their_results)
     nodes = {n: node for node in _in_order(protos[0].graph) for n in node.output if n in theirs}
     if not nodes:
         raise OnnxBenchError(
@@ -61,13 +62,14 @@ def locate(
     # The originals load first: onnxruntime vets their weights' paths, and hints lie beside them.
     signatures = [Signature.of(Model.from_settings(each)) for each in settings]
     cases = make_cases(signatures, inputs, shapes, seed)
-    models = [_exposing(list(nodes), *pair) for pair in zip(settings, protos, strict=True)]
+    shared = list(nodes), list(dict.fromkeys(theirs[name] for name in nodes))
+    models = [_exposing(*side) for side in zip(shared, settings, protos, strict=True)]
     rows = []
     for key in cases.feeds:
         expected, actual = (model.run(cases.for_model(key, model.inputs)) for model in models)
         parted = False
         for name, node in nodes.items():
-            differs, row = _compare(expected[name], actual[name], (atol, rtol))
+            differs, row = _compare(expected[name], actual[theirs[name]], (atol, rtol))
             if name in results and not (parted or differs) and math.isnan(row["max_abs_error"]):
                 raise OnnxBenchError(f"the reference's output {name!r} {ALL_NAN}")
             where = {"key": key, "tensor": name, "node": node.name, "op_type": node.op_type}

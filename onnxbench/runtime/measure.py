@@ -28,7 +28,7 @@ from onnxbench.runtime.records import (
     variant_columns,
 )
 from onnxbench.runtime.rounds import run_rounds
-from onnxbench.runtime.session import Providers
+from onnxbench.runtime.session import Providers, available
 from onnxbench.runtime.timing import latency_rows, time_calls
 from onnxbench.schema import Array
 
@@ -95,6 +95,7 @@ def measure(
     check_counts(rounds=rounds, threads=threads)
     check_tolerances(atol, rtol)
     check_seconds(round_time=round_time)
+    available(providers)
     if inputs is None and all(map(callable, given.values())):
         raise OnnxBenchError("there is no ONNX model to generate inputs from; pass inputs=")
     paths = {label: _path(model) for label, model in given.items()}
@@ -120,7 +121,8 @@ def measure(
                 found = [absent("time", "failed", failure)]
             else:
                 found = _cost_rows(samples[label, key], variants[label].size)
-                found += accuracy.rows[label, key]
+                # A model alone is compared with nothing, which must not read as an error of 0.
+                found += [r for r in accuracy.rows[label, key] if len(given) > 1 or "status" in r]
             rows += [{**columns, "key": key, **row} for row in found]
     return tidy(rows)
 

@@ -26,8 +26,8 @@ def accuracy_rows(
     `wanted` names the reference's outputs to compare. Without it, one that `actual` lacks is a
     failure if `need_all`, and otherwise a note.
     """
-    if not reference.keys() & actual.keys() and len(reference) == len(actual):
-        actual = dict(zip(reference, actual.values(), strict=True))
+    renamed = paired_in_order(list(reference), list(actual))
+    actual = {name: actual[theirs] for name, theirs in renamed.items()} or actual
     names = list(wanted or reference)
     lacking = [name for name in names if name not in actual or name not in reference]
     if lacking and (need_all or wanted or lacking == names):
@@ -36,6 +36,7 @@ def accuracy_rows(
             f"and this variant {list(actual)}; choose what to compare with outputs="
         )
         return [absent("max_abs_error", "failed", problem)]
+    unpaired = lacking + [name for name in actual if name not in reference and not wanted]
     results: dict[str, dict[str, Any]] = {}
     problems: dict[str, str] = {}
     for name in (name for name in names if name not in lacking):
@@ -48,12 +49,18 @@ def accuracy_rows(
             problems[name] = f"the reference's output {name!r} {ALL_NAN}"
         else:
             results[name] = result
-    rows = _overall(list(results.values()), list(problems.values()), lacking)
+    rows = _overall(list(results.values()), list(problems.values()), unpaired)
     if len(reference) > 1:
         for name, result in results.items():
             rows += _rows(result, f":{name}")
         rows += [absent(f"max_abs_error:{name}", "failed", why) for name, why in problems.items()]
     return rows
+
+
+def paired_in_order(reference: Sequence[str], actual: Sequence[str]) -> dict[str, str]:
+    """Two models with as many outputs, but no name in common, have the same ones renamed."""
+    renamed = not set(reference) & set(actual) and len(reference) == len(actual)
+    return dict(zip(reference, actual, strict=True)) if renamed else {}
 
 
 def output_figures(reference: Any, actual: Any, tolerances: Tolerances) -> dict[str, Any]:
@@ -92,7 +99,7 @@ def _overall(results: list[dict[str, Any]], problems: list[str], lacking: list[s
     if not any(result["total_elements"] for result in results):
         return [absent("max_abs_error", "skipped", "every output is empty: nothing was compared")]
     shown = ", ".join(lacking[:3]) + (f" and {len(lacking) - 3} more" if lacking[3:] else "")
-    note = f"not compared, because this variant lacks them: {shown}" if lacking else ""
+    note = f"not compared, because one side lacks them: {shown}" if lacking else ""
     return [{**row, "note": note} for row in _rows(worst_of(results), "")]
 
 

@@ -41,17 +41,24 @@ class Settings:
         return str(self.source) if isinstance(self.source, Path) else "the model"
 
 
-def open_session(settings: Settings) -> Any:
-    """An InferenceSession. A provider that was asked for and is not used is an error."""
-    asked = settings.providers or CPU
+def available(asked: Providers) -> dict[str, Provider]:
+    """The providers by name, by default the CPU. One that this onnxruntime lacks is an error."""
+    asked = asked or CPU
     providers = [asked] if isinstance(asked, str) else list(asked)
-    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
-    for name in names:
+    named = {one if isinstance(one, str) else one[0]: one for one in providers}
+    for name in named:
         if name not in ort.get_available_providers():
             raise OnnxBenchError(
                 f"provider {name!r} is not available: this onnxruntime has "
                 f"{ort.get_available_providers()}; check the spelling, or install a build with it"
             )
+    return named
+
+
+def open_session(settings: Settings) -> Any:
+    """An InferenceSession. A provider that was asked for and is not used is an error."""
+    named = available(settings.providers)
+    names, providers = list(named), list(named.values())
     if isinstance(settings.source, Path) and not settings.source.is_file():
         raise OnnxBenchError(f"{settings.source}: no such file; give the path of an .onnx model")
     options = _options(settings, record_assignment=names[0] != CPU)

@@ -22,7 +22,7 @@ from onnxbench.schema import Array
 ROLES = {
     "switch": r"^use_(cache|past)",
     "cache": r"^past([._\d]|$)(?!.*length)|(^|[._])(key|value|kv|k|v)_cache([._\d]|$)",
-    "mask": r"mask",
+    "mask": r"masks?([._\d]|$)",
     "positions": r"position_ids|cache_position",
     "zeros": r"token_type|segment_ids",
     "tokens": r"ids?$|tokens?$",

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.columns import is_metric
 from onnxbench.analysis.comparison import is_comparison, verdict_codes
 from onnxbench.analysis.noise import SUITE_REMARK
-from onnxbench.analysis.series import is_metric
 from onnxbench.analysis.verdicts import ADDED, SAME, VERDICTS, WORSE
 from onnxbench.frames import as_text
 from onnxbench.schema import MAIN_TIMES, Array, meaning
-from onnxbench.wording import factor, first_line, interval, percent, printable, quantity, times
+from onnxbench.wording import brief, factor, interval, percent, printable, quantity, times
 
 _IN_UNIT = {"baseline", "value", "median", "spread", "low", "high", "before", "after", "limit"}
 _IN_UNIT |= {"baseline_total", "total", "delta"}
@@ -56,7 +56,7 @@ def urgency(frame: pd.DataFrame) -> tuple[Array, Array]:
 def to_cells(frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> list[Cells]:
     """Columns that say nothing about the `whole` of which `frame` is a part are left out."""
     whole = frame if whole is None else whole
-    unit = _labels(frame, "unit", "s")
+    ours, unit = _is_ours(frame), _labels(frame, "unit", "s")
     has_direction = "better" in frame and frame["better"].dtype != int
     better = _labels(frame, "better" if has_direction else "", "")
     if not has_direction and "metric" in frame:
@@ -72,11 +72,29 @@ def to_cells(frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> list[Cel
             column = column.astype(str).str.replace(SUITE_REMARK, "", regex=True)
             if (column == "").all():
                 continue
+        if name == "verdict" and "by" in frame and (frame["by"] == "").all():
+            # Nothing was compared, so nothing is `added`.
+            column = column.astype(str).replace("added", "")
+            column = column.mask((column == "") & frame.get("rejected", False), "past a limit")
+        elif (
+            name == "verdict" and "speedup" in frame and "value" in frame and "judged" not in frame
+        ):
+            title = "speed"
         if column.dtype.kind not in "fiu":
             columns.append(_text_cells(name, title, column))
             continue
         values = column.to_numpy(float, na_value=np.nan)
-        if name in _WORDED:
+        if column.dtype.kind in "iu" and not column.hasnans and not (ours and name in _IN_UNIT):
+            words = "{:,}".format if ours else str
+            blank = "" if ours and name in VERDICTS else "0"
+            columns.append(
+                _number_cells(
+                    title, column.to_numpy(), lambda n, w=words, b=blank: w(n) if n else b
+                )
+            )
+        elif not ours:  # a name such as `time` or `share` means nothing here
+            columns.append(_number_cells(name, values, quantity))
+        elif name in _WORDED:
             columns.append(_number_cells(_WORDED[name], values, times, unit, better))
             if f"{name}_low" in frame and (whole[f"{name}_low"] < whole[name]).any():
                 low, high = (frame[f"{name}_{end}"].tolist() for end in ("low", "high"))
@@ -85,9 +103,6 @@ def to_cells(frame: pd.DataFrame, whole: pd.DataFrame | None = None) -> list[Cel
             columns.append(_number_cells(name, values, factor))
         elif name in _SHARES:
             columns.append(_number_cells(title, values, percent))
-        elif column.dtype.kind in "iu":
-            blank = "" if name in VERDICTS else "0"
-            columns.append(_number_cells(title, values, lambda v, b=blank: f"{v:,.0f}" if v else b))
         else:
             own = [_UNITS.get(name, meaning(name)[0])] * len(frame)
             is_pair = name == "value" and "baseline" in whole and whole["baseline"].notna().any()
@@ -103,6 +118,10 @@ def text_rows(columns: list[Cells], count: int | None = None) -> list[tuple[str,
     return list(zip(*cells, strict=True))
 
 
+def _is_ours(frame: pd.DataFrame) -> bool:
+    return "unit" in frame or "key" in frame
+
+
 def _title(name: str) -> str:
     return (
         name.replace("_", " ")
@@ -116,7 +135,7 @@ def _labels(frame: pd.DataFrame, name: str, default: str) -> list[str]:
 
 
 def _shown(frame: pd.DataFrame) -> list[str]:
-    ours = "unit" in frame or "key" in frame
+    ours = _is_ours(frame)
     hidden = set(_HIDDEN if ours else ())
     hidden |= {f"{name}_{end}" for name in _WORDED if name in frame for end in ("low", "high")}
     if "better" in frame and frame["better"].dtype != int:
@@ -130,8 +149,9 @@ def _shown(frame: pd.DataFrame) -> list[str]:
     if "geomean" in frame:
         hidden |= {name for name in VERDICTS if name in frame and not frame[name].any()}
     if "by" in frame and (frame["by"] == "").all():
-        hidden.add("verdict" if (frame["verdict"] == "added").all() else "")
-    for name in ("run", "variant", "group") if ours else ():
+        plain = (frame["verdict"] == "added").all() and not np.any(frame.get("rejected", False))
+        hidden.add("verdict" if plain else "")
+    for name in ("run", "group") if ours else ():
         telling = name == "group" and "key" not in frame
         if name in frame and not telling and "until" not in frame and frame[name].nunique() < 2:
             hidden.add(name)
@@ -159,7 +179,7 @@ def _text_cells(name: str, title: str, column: "pd.Series[Any]") -> Cells:
         text = as_text(column).remove_unused_categories()
     except TypeError:  # lists and dicts
         text = as_text(column.astype(str))
-    texts = [first_line(t, 400) if name == "note" else printable(t) for t in text.categories]
+    texts = [brief(t, 400) if name == "note" else printable(t) for t in text.categories]
     if name == "verdict":
         order = np.argsort([(*VERDICTS, t).index(t) for t in texts], kind="stable")
     else:  # natural order is slow, and matters least where there are most

@@ -48,6 +48,14 @@ def export(
         )
     if isinstance(result, Verdict) and (limits or allow_missing or budget):
         raise OnnxBenchError("this verdict is already settled. Give the limits to verdict instead.")
+    if isinstance(result, pd.DataFrame) and not (
+        "judged" in result
+        or ({"key", "metric", "value"} <= set(result) and "verdict" not in result)
+    ):
+        raise OnnxBenchError(
+            "export takes a comparison, a tidy frame or a verdict. Pass any other frame beside "
+            "one in tables=, or write it with pandas."
+        )
     found = (
         result if isinstance(result, Verdict) else verdict(result, limits, allow_missing, budget)
     )

@@ -31,6 +31,7 @@ def styled(body: str) -> str:
         f".ob [data-verdict={name}]{{--hue:{colour};--ink:{'#fff' if name in _DARK else '#111'}}}"
         for name, colour in COLOURS.items()
     )
+    hues += f'.ob [data-verdict="past a limit"]{{--hue:{COLOURS["worse"]};--ink:#fff}}'
     style = f"<style>{asset('style.css')}{hues}</style>"
     return f'<div class="ob tex2jax_ignore mathjax_ignore">{style}{body}</div>'
 

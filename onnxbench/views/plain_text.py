@@ -5,14 +5,14 @@ import unicodedata
 from html import escape
 
 from onnxbench.views.cells import Cells, text_rows
-from onnxbench.wording import first_line, shorten
+from onnxbench.wording import shorten
 
 
 def terminal_table(columns: list[Cells], count: int | None = None) -> str:
     rows = [[column.title for column in columns], *map(list, text_rows(columns, count))]
     for at, column in enumerate(columns):
         cells = [row[at] for row in rows]
-        cells = [first_line(c, 90) for c in cells] if column.kind == "note" else shorten(cells, 60)
+        cells = cells if column.kind == "note" else shorten(cells, 60)
         room = max(map(_width, cells))
         for row, cell in zip(rows, cells, strict=True):
             padding = " " * (room - _width(cell))

@@ -88,6 +88,10 @@ def table(
     """
     if not isinstance(frame, pd.DataFrame):
         raise OnnxBenchError(f"table takes a DataFrame, not {type(frame).__name__}.")
+    if frame.columns.has_duplicates:
+        raise OnnxBenchError(
+            f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}."
+        )
     frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
     order, grave = urgency(frame)
     grave = grave[order]

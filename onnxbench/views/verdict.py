@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 
 from onnxbench.analysis.budget import Limits
+from onnxbench.analysis.columns import used
 from onnxbench.analysis.comparison import is_comparison
 from onnxbench.analysis.gate import BudgetPath, review
 from onnxbench.analysis.outcome import Outcome, environment_differences, outcome
-from onnxbench.analysis.series import used
 from onnxbench.views import VERDICT_MIME
 from onnxbench.views.cells import urgency
 from onnxbench.views.markup import styled, tiles
 from onnxbench.views.table import first_page
-from onnxbench.wording import first_line, printable, shorten
+from onnxbench.wording import brief, printable, shorten
 
 _REASONS_SHOWN, _SETTINGS_SHOWN, _TERMINAL_ROWS = 6, 12, 20
 
@@ -89,7 +89,7 @@ class Verdict:
         lines = [
             f"<code>{escape(key)}</code> "
             + escape("".join(f"({printable(row[name])}) " for name in several if row[name]))
-            + escape(first_line(row["reason"], 150))
+            + escape(brief(row["reason"], 150))
             for key, row in zip(shorten(shown["key"], 70), shown.to_dict("records"), strict=True)
         ]
         more = f'<span class="ob-quiet">and {len(rows) - len(shown):,} more</span>'

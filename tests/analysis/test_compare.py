@@ -188,7 +188,7 @@ def test_the_default_baseline_is_the_first():
         (runs(a={"x": 1}, b={"x": 1}), {"baseline": "c"}, "no run is named 'c'"),
         (runs(a={"x": 1}, b={"x": 1}), {"threshold": 5}, "fraction"),
         (pd.concat([runs(a={"x": 1}, b={"x": 1})] * 2), {}, "must be unique"),
-        (runs(a={"x": 1}, b={"x": 1}).assign(unit=["s", "ms"]), {}, "one unit"),
+        (runs(a={"x": 1}, b={"x": 1}).assign(unit=["s", "B"]), {}, "one unit"),
         (runs(a={"x": 1}, b={"x": 1}).assign(status="crashed"), {}, "'crashed'"),
         (tidy([]), {}, "no rows"),
     ],
@@ -214,3 +214,37 @@ def test_summarize():
     assert (table["median"]["x"], table.spread["x"]) == pytest.approx((1.025, 0.0853913))
     assert table.low["x"] < 1 < table.high["x"]
     assert math.isnan(table.low["y"])
+
+
+@pytest.mark.parametrize(
+    ("metric", "value"), [("time", -1), ("throughput", math.inf), ("cosine", math.nan)]
+)
+def test_an_impossible_number_is_a_failure(metric, value):
+    assert ob.gate(runs(metric, old={"a": 1}, new={"a": value})).verdict.tolist() == ["failed"]
+
+
+def test_a_time_on_one_side_only_speaks_for_nothing():
+    df = pd.concat([runs("throughput", old={"a": 100}, new={"a": 10}), runs(new={"a": 5})])
+    assert ob.gate(df).metric.tolist() == ["throughput"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "message"), [("score", "no direction"), ("cpu_time", "baseline")]
+)
+def test_a_metric_that_cannot_be_judged_is_refused(metric, message):
+    sides = dict(old={"a": 1}, new={"a": 5})
+    df = pd.concat([runs(**sides), runs("score", **sides), runs("cpu_time", new={"a": 1})])
+    with pytest.raises(ob.OnnxBenchError, match=message):
+        ob.compare(df, metrics=metric)
+
+
+def test_a_frame_built_by_hand():
+    frame = pd.DataFrame({"run": ["a", "b"], "key": "x", "metric": "time", "value": [1000, 2]})
+    assert ob.compare(frame.assign(unit=["us", "ms"])).speedup[0] == pytest.approx(0.5)
+    with pytest.raises(ob.OnnxBenchError, match="direction of 'latency_ms'"):
+        ob.compare(frame.assign(metric="latency_ms"))
+    with pytest.raises(ob.OnnxBenchError, match="one better"):
+        ob.compare(frame.assign(better=["higher", "lower"]))
+    with pytest.raises(ob.OnnxBenchError, match="fraction"):
+        ob.compare(frame, threshold=3)
+    assert "beyond 4.00x" in ob.verdict(ob.compare(frame, threshold=3.0)).why

@@ -93,7 +93,7 @@ def test_a_budget(tmp_path):
 
 
 def test_limits_by_pattern_take_brackets_literally(tmp_path):
-    text = 'threshold = 2\nallow_missing = true\n[[case]]\npattern = "conv/a[1]"\nlimits = {time = "1 s"}'
+    text = 'threshold = 2.0\nallow_missing = true\n[[case]]\npattern = "conv/a[1]"\nlimits = {time = "1 s"}'
     assert rejected(budget=write(tmp_path / "b.toml", text)) == ["conv/a[1]", "gemm"]
 
 
@@ -112,3 +112,28 @@ def test_limits_by_pattern_take_brackets_literally(tmp_path):
 def test_a_slip_in_a_budget_is_reported(tmp_path, text, message):
     with pytest.raises(ob.OnnxBenchError, match=message):
         ob.gate(DF, budget=write(tmp_path / "b.toml", text))
+
+
+def test_a_limit_needs_a_number():
+    df = runs(only={"a": 1, "b": float("nan")})
+    assert rejected(df) == []
+    assert ob.gate(df, {"time": 2}).reason.tolist() == ["missing: it has no number"]
+
+
+def test_a_value_at_its_limit_is_within_it_and_one_past_it_is_told_apart():
+    assert rejected(runs(only={"a": 0.1 * 1e-3}), limits={"time": "100 us"}) == []
+    reason = ob.gate(runs("cosine", only={"a": 0.99996}), {"cosine": 0.99999}).reason.iloc[0]
+    assert reason == "cosine 0.99996 is below the limit of 0.99999"
+
+
+def test_a_baseline_variants_error_is_held_to_the_limit():
+    df = runs("rmse", fp16={"m": 5}, int8={"m": 0.001})
+    cmp = ob.compare(df.rename(columns={"run": "variant", "variant": "run"}), by="variant")
+    assert "5 of the baseline fp16" in ob.gate(cmp, {"rmse": 0.01}).reason.iloc[0]
+
+
+def test_what_would_pass_by_accident_is_refused():
+    with pytest.raises(ob.OnnxBenchError, match="nothing to judge"):
+        ob.gate(runs("op_time", old={"a": 1}, new={"a": 10}))
+    with pytest.raises(ob.OnnxBenchError, match="True or False"):
+        ob.gate(DF, allow_missing="false")

@@ -72,3 +72,37 @@ def test_an_error_that_grows_from_zero():
 def test_too_short_a_history_is_an_error():
     with pytest.raises(ob.OnnxBenchError, match="at least 4 runs"):
         ob.changepoints(history([1, 2]))
+
+
+@pytest.mark.parametrize(
+    ("metric", "old", "new"),
+    [("workspace_size", 0, 1e9), ("throughput", 100, 0), ("matching_tokens", 32, 31)],
+)
+def test_steps_to_or_from_zero_and_of_one_token(metric, old, new):
+    (step,) = ob.changepoints(history([old] * 5 + [new] * 5, 0, metric=metric)).itertuples()
+    assert (step.run, step.verdict, step.before, step.after) == (
+        "run5",
+        "worse",
+        pytest.approx(old),
+        pytest.approx(new),
+    )
+
+
+def test_one_tick_is_no_step_and_another_n_is_an_error():
+    df = history([0.001] * 5 + [0.002] * 5, 0)
+    assert ob.changepoints(df.assign(env='{"clock_tick": 0.001}')).empty
+    env = np.where(df.value > 0.001, '{"first_n": 10}', '{"first_n": 5}')
+    with pytest.raises(ob.OnnxBenchError, match="one N"):
+        ob.changepoints(df.assign(metric="ttfn", env=env))
+
+
+def test_an_undated_run_does_not_reorder_the_others():
+    df = history([1] * 5, 0)
+    age = pd.to_timedelta(df.run.str[3:].astype(int).replace(2, None), "D")
+    with pytest.raises(ob.OnnxBenchError, match="'run2' has no timestamp"):
+        ob.changepoints(df.assign(timestamp=pd.Timestamp("2027-01-31") - age))
+
+
+def test_an_earlier_step_is_not_the_newest_runs_noise():
+    row = ob.pages.newest(history([1] * 7 + [1.5] * 4 + [2.2], 0.005), 7, 0.05).iloc[0]
+    assert (row.verdict, row.baseline) == ("worse", pytest.approx(1.5, rel=0.01))

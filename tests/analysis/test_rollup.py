@@ -87,3 +87,17 @@ def test_tradeoff_picks_the_fastest_within_the_limits():
     assert table.index[table.fastest].tolist() == ["fp16"]
     assert table.index[table.acceptable].tolist() == ["fp32", "fp16"]
     assert (table.speedup["int4"], table.verdict["broken"]) == (4, "failed")
+
+
+def test_a_time_of_zero_does_not_improve_a_total():
+    assert (
+        ob.rollup(ob.compare(runs(old={"a": 1, "b": 1}, new={"a": 0, "b": 1}))).total_speedup[0]
+        == 1
+    )
+
+
+def test_weights_belong_to_their_own_run():
+    times = runs(old={"a": 1}, new={"a": 2})
+    weights = runs("repeat_num", old={"a": 9}, new={"a": 4})
+    for order in (1, -1):
+        assert ob.rollup(ob.compare(pd.concat([times, weights[::order]]))).total[0] == 8

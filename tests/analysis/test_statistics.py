@@ -108,3 +108,19 @@ def test_several_runs_as_one_baseline_bring_their_own_noise():
     unlike = pd.concat([df[df.run != "n0"], df[df.run == "n0"].assign(group="another model")])
     with pytest.raises(ob.OnnxBenchError, match="cannot be one baseline"):
         ob.compare(unlike, list(nights))
+
+
+def test_many_slow_samples_are_no_stalls():
+    steady = list(np.linspace(0.99, 1.01, 100))
+    new = [value * (10 if at % 3 == 0 else 1) for at, value in enumerate(steady)]
+    assert verdicts(ob.compare(runs(old={"a": steady}, new={"a": new}))) == {"a": "worse"}
+
+
+@pytest.mark.parametrize(("old", "new"), [([1, 1.1], [1.5, 1.65]), ([1, 2], [20, 40])])
+def test_two_samples_do_not_excuse_a_large_change(old, new):
+    assert verdicts(ob.compare(runs(old={"a": old}, new={"a": new}))) == {"a": "worse"}
+
+
+def test_one_bad_night_does_not_excuse_an_error():
+    nights = {f"n{at}": {"a": error} for at, error in enumerate([5, 1e-5, 1e-5])}
+    assert ob.compare(runs("rmse", **nights, new={"a": 9}), list(nights)).verdict[0] == "worse"

@@ -1,7 +1,7 @@
 import pytest
 
 import onnxbench as ob
-from tests.support import values, verdicts, write_benchmark, write_operators
+from tests.support import values, verdicts, write, write_benchmark, write_operators
 
 BOTH = {"/a/nets/resnet/conv/t/case_0": 1, "/a/nets/bert/conv/t/case_0": 2}
 
@@ -61,3 +61,16 @@ def test_namesakes_pair_only_when_both_sides_have_as_many(tmp_path, old, new, ex
     cmp = ob.compare(ob.load(*sides))
     assert verdicts(cmp) == {"other": "same", **expected}
     assert set(ob.rollup(cmp, by=None).geomean) == {1}
+
+
+def test_a_number_after_a_hash_is_not_always_a_namesake(tmp_path):
+    old = write_benchmark(tmp_path / "old.json", {"issue#12": 1})
+    new = write_benchmark(tmp_path / "new.json", {"issue#12": 9, "issue#40": 1})
+    assert verdicts(ob.compare(ob.load(old, new))) == {"issue#12": "worse", "issue#40": "added"}
+
+
+@pytest.mark.parametrize("more", [{"status": "failed"}, {"engine": "trt"}, {"memory_mb": 1}])
+def test_a_file_with_the_same_times_but_more_to_say_is_no_copy(tmp_path, more):
+    write(tmp_path / "out.json", [{"model": "a", "time_s": 1, "fps": 1, "size_mb": 1}])
+    write(tmp_path / "out.jsonl", {"model": "a", "time_s": 1, **more})
+    assert len(values(ob.load(tmp_path))) == 2

@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import onnxbench as ob
-from tests.support import ROOT, SAMPLES, runs, values, verdicts
+from tests.support import ROOT, SAMPLES, runs, values, verdicts, write_benchmark
 
 
 @pytest.mark.parametrize(
@@ -70,3 +70,24 @@ def test_select_reads_only_the_chosen(here, monkeypatch):
     monkeypatch.setattr(pq.ParquetFile, "read_row_group", watched)
     df = ob.load(".", select={"run": "n2", "key": "x", "metric": "time"})
     assert (df.value.tolist(), list(df.run.cat.categories), len(whole)) == ([2], ["n2"], 1)
+
+
+@pytest.mark.parametrize(
+    "sources", [["old", "new"], [{"old": "old", "new": "new"}], ["{run}/*.parquet"]]
+)
+def test_folders_of_one_saved_file_per_model_are_runs(here, sources):
+    for name, time in {"old/bert": 1, "old/gpt": 10, "new/bert": 5, "new/gpt": 10}.items():
+        ob.save(runs(**{name: {"model": time}}), f"{name}.parquet")
+    assert verdicts(ob.compare(ob.load(*sources), "old")) == {"bert": "worse", "gpt": "same"}
+
+
+def test_saved_files_as_samples(here):
+    for sample in range(3):
+        ob.save(runs(run={"x": [1, 2]}), f"r1/{sample}.parquet")
+    assert ob.load("{run}/{sample}.parquet")["sample"].tolist() == list(range(6))
+
+
+def test_a_frame_saved_beside_its_sources_counts_once(here):
+    write_benchmark(here / "run/a.json", {"x": 1})
+    ob.save(ob.load("run"), "run/all.parquet")
+    assert len(values(ob.load("run"))) == 1

@@ -156,3 +156,12 @@ def test_size_is_limited_also_after_decompression(tmp_path):
         sparse.truncate(limits.MAX_BYTES + 1)
     with pytest.raises(ob.OnnxBenchError, match="limit of 4 GiB"):
         ob.load(tmp_path / "huge.json")
+
+
+@pytest.mark.parametrize("side", ["old", "new"])
+def test_a_recorded_error_on_either_side_can_never_pass(tmp_path, side):
+    for name in ("old/a", "old/b", "new/a", "new/b"):
+        write_benchmark(tmp_path / f"{name}.json", {"x": 1})
+    write(tmp_path / side / "b.json", '{"context": {"num_Segmentation fault\n')
+    df = ob.load(tmp_path / "old", tmp_path / "new", on_error="record", select={"metric": "time"})
+    assert "b.json" in ob.gate(df, allow_missing=True).note.iloc[0]

@@ -138,7 +138,7 @@ def test_rows_with_one_identity(load):
 
 
 def test_a_version_is_environment_unless_it_tells_rows_apart(load):
-    assert load("model,version,time_s\na,1.20,1\n").env[0] == '{"version": "1.20"}'
+    assert load("model,version,time_s\na,1.20,1\n").env[0].endswith('"version": "1.20"}')
     assert list(load("model,version,time_s\na,1.20,1\na,1.2,1\n").key) == [
         "a/version=1.20",
         "a/version=1.2",
@@ -220,3 +220,75 @@ def test_a_percentile_takes_its_unit_from_a_header_and_never_from_cells(load):
     assert "unit taken from" in df.note[1]
     with pytest.raises(ob.OnnxBenchError, match="'latency_p99' has no unit"):
         load("model,latency,latency_p99\na,2 ms,5\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "value"),
+    [
+        ("accuracy (%)", "12", 0.12),
+        ("Bandwidth (Gb/s)", "8", 1e9),
+        ("throughput (tokens/min)", "600", 10),
+        ("Throughput (k tokens/s)", "6", 6000),
+        ("Time (min)", "2", 120),
+        ("s/it", "2", 2),
+        ("latency_ms", "1.5 \u00b1 0.1", 0.0015),
+    ],
+)
+def test_less_usual_units(load, header, cell, value):
+    assert load(f"model,{header}\na,{cell}\n").value.tolist() == pytest.approx([value])
+
+
+@pytest.mark.parametrize("header", ["ms_coco_map", "free_memory_mb", "time_saved_ms"])
+def test_a_unit_in_a_name_is_not_always_a_cost(header):
+    assert interpret(header).better == ""
+
+
+@pytest.mark.parametrize(
+    ("columns", "bad", "good"),
+    [
+        ("notes,error", ",out of memory", "slow,"),
+        ("result,status", "ok,failed", "ok,ok"),
+        ("success", "False", "True"),
+        ("error", "True", "False"),
+        ("exit_code", "139", "0"),
+    ],
+)
+def test_any_column_may_tell_of_a_failure(load, columns, bad, good):
+    assert ob.gate(load(f"model,time_s,{columns}\na,1,{bad}\nb,1,{good}\n")).key.tolist() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ('model,time_s,note\na,1,"oops\nb,300,x\n', {}, r"t\.csv:2: a quote"),
+        ("model;time_us\na;1.234\nb;987\n", {}, "may be a decimal mark"),
+        ("model,time_s\na,1\n" + "\0" * 50, {}, "NUL"),
+        ("model,late", {}, "ends in its first line"),
+        ("model,latency_ms\na,1\n", {"metrics": {"latency_ms": "milisecs"}}, "no known unit"),
+        ("key,metric,value\na,time_ms,1\n", {"metrics": {"tme": "ms"}}, "'tme'"),
+    ],
+)
+def test_what_could_mislead_is_refused(load, text, options, message):
+    with pytest.raises(ob.OnnxBenchError, match=message):
+        load(text, **options)
+
+
+def test_a_nan_error_in_a_frame_fails_and_a_blank_one_is_unchecked(load):
+    frame = pd.DataFrame({"model": ["a", "b"], "time_s": 1, "max_abs_error": [1e-5, None]})
+    assert ob.gate(ob.load(frame)).key.tolist() == ["b"]
+    why = ob.verdict(load(frame.to_csv()), {"max_abs_error": 1}).why
+    assert "accuracy not checked in 1 case" in why
+
+
+def test_an_index_of_labels_and_a_column_of_durations():
+    frame = pd.DataFrame({"latency": pd.to_timedelta([5, 6], "ms")}, ["resnet", "bert"])
+    df = ob.load(frame)
+    assert dict(zip(df.key, values(df), strict=True)) == {"resnet": 0.005, "bert": 0.006}
+
+
+def test_different_latencies_are_never_compared_as_time(tmp_path):
+    old = write(tmp_path / "old.csv", "model,p99_latency_ms\na,10\n")
+    new = write(tmp_path / "new.csv", "model,p99_latency_ms,mean_latency_ms\na,30,5\n")
+    with pytest.raises(ob.OnnxBenchError, match="the p99 latency in 'old'"):
+        ob.compare(ob.load(old, new))
+    assert ob.compare(ob.load(old, new, metrics=["p99_latency_ms"])).verdict.tolist() == ["worse"]

@@ -62,6 +62,12 @@ def test_what_proves_nothing_is_refused():
     with pytest.raises(OnnxBenchError, match="all NaN"):
         locate(root, root, np.float32([-1]))
     with pytest.raises(OnnxBenchError, match="share no tensor name"):
-        locate(root, build("(float[1] x) => (float[1] z) { z = Sqrt(x) }"))
+        locate(root, build("(float[1] x) => (float[1] z, float[1] w) { z = Sqrt(x) w = Neg(x) }"))
     with pytest.raises(OnnxBenchError, match=r"absent\.onnx"):
         locate(root, "absent.onnx")
+
+
+def test_a_renamed_output_is_still_compared():
+    text = "(float[4] x) => (float[4] {0}) {{ r = Relu(x) {0} = {1}(r) }}"
+    found = locate(build(text.format("y", "Tanh")), build(text.format("out", "Sigmoid")))
+    assert found[found.first_divergence].tensor.tolist() == ["y"]

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onnxbench as ob
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime import timing
 from onnxbench.runtime.model import Model
@@ -120,10 +121,9 @@ def test_when_nothing_loads_the_keys_stay():
     assert (df.key.tolist(), set(df.status)) == (["n=1", "n=2"] * 2, {"failed"})
 
 
-def test_an_unused_provider_fails():
-    assert (
-        "not available" in only(quick(NEGATE, providers="CUDAExecutionProvider"), "", "time").note
-    )
+def test_a_provider_that_is_not_there_is_an_error():
+    with pytest.raises(OnnxBenchError, match="not available"):
+        quick(NEGATE, providers="CUDAExecutionProvider")
 
 
 def test_an_all_nan_output_does_not_pass():
@@ -251,3 +251,26 @@ def test_a_tail_is_given_only_with_enough_calls():
 def test_no_progress_bar_without_a_terminal(capfd):
     quick(NEGATE)
     assert capfd.readouterr() == ("", "")
+
+
+def test_only_a_mask_is_filled_with_ones():
+    text = "(float[1,8] masked_image) => (float[1,8] y) {{ y = {} }}"
+    bodies = {"a": "Identity(masked_image)", "b": "Mul(masked_image, masked_image)"}
+    models = {label: build(text.format(body)) for label, body in bodies.items()}
+    df = ob.measure(models, rounds=1, round_time=0.001)
+    assert df[df.metric == "max_abs_error"].value.max() > 0.1
+
+
+def test_an_output_that_one_side_lacks_reaches_the_verdict():
+    two = build("(float[4] x) => (float[4] y, float[4] z) { y = Relu(x) z = Abs(x) }")
+    variants = {"two": two, "one": lambda x: {"y": np.maximum(x, 0)}}
+    for order in (1, -1):
+        df = ob.measure(dict(list(variants.items())[::order]), rounds=1, round_time=0.001)
+        assert "one side lacks them: z" in repr(ob.verdict(df, {"max_abs_error": 1}))
+
+
+def test_a_folder_of_inputs_has_npy_files_too(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.ones(4, np.float32))
+    np.save(tmp_path / "b.npy", np.ones(4, np.float32))
+    model = build("(float[4] x) => (float[4] y) { y = Relu(x) }")
+    assert set(ob.measure(model, tmp_path, rounds=1, round_time=0.001).key) == {"a", "b"}

@@ -187,3 +187,14 @@ def test_the_speedup_plot_of_many_cases_shows_the_worst_on_a_log_axis():
     ax = ob.plots.speedup(ob.compare(noisy([1] * 5000, [3, *[0.1] * 99, *[1] * 4900])))
     assert (ax.get_xscale(), ax.get_yticklabels()[0].get_text()) == ("log", "0")
     assert "of 5,000 cases" in ax.get_title("left")
+
+
+def test_a_frame_that_is_not_ours_is_shown_as_it_is():
+    frame = pd.DataFrame({"time": [12.0], "share": [30.0], "year": [2024], "id": [2**53 + 1]})
+    assert shown(ob.table(frame)).iloc[0].tolist() == ["12", "30", "2024", str(2**53 + 1)]
+
+
+def test_a_rejected_row_names_its_variant_and_its_cause():
+    df = pd.concat([runs(r={"m": 1}).assign(variant="a"), runs(r={"m": 9}).assign(variant="b")])
+    row = shown(ob.table(ob.verdict(df, {"time": 2}).rejected)).iloc[0]
+    assert (row.verdict, row.variant) == ("past a limit", "b")

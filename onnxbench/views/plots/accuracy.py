@@ -6,8 +6,10 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from onnxbench import wording
-from onnxbench.analysis.series import is_metric
+from onnxbench.analysis.budget import limit_in
+from onnxbench.analysis.columns import is_metric
 from onnxbench.analysis.tradeoff import tradeoff as tradeoff_table
+from onnxbench.errors import OnnxBenchError
 from onnxbench.frames import checked
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes
@@ -25,7 +27,9 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     shown = table.loc[np.isfinite(figures.to_numpy(float)).all(axis=1), :]
     if not (shown["verdict"] != "").any():  # the reference alone has nothing to be set against
         return axes.nothing(ax, "No variant has both a speedup and an error.")
-    ax = axes.canvas(ax, 3.6, f"Speedup in {shown['metric'].iloc[0]} against error", "both")
+    broken = _not_finite(int(np.isinf(figures["max_abs_error"]).sum()))
+    ax = axes.canvas(ax, 3.6, f"Speedup in {shown['metric'].iloc[0]} against error{broken}", "both")
+    limit = None if limit is None else limit_in("", "max_abs_error", limit)
     colours = axes.variant_colours(table)
     cases = np.array(axes.row_names(shown, shown, "key", "run"))
     distinct = list(dict.fromkeys(cases))
@@ -80,12 +84,18 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     return ax
 
 
+def _not_finite(count: int) -> str:
+    return f" ({count:,} not finite, and not shown)" if count else ""
+
+
 def errors(
     df: pd.DataFrame, metric: str = "max_abs_error", top: int = 20, ax: Axes | None = None
 ) -> Axes:
     """The error of each output, or of each case that has but one; of many, the `top` largest."""
     frame = checked(df)
-    rows = frame[is_metric(frame, [metric]) & np.isfinite(frame["value"])]
+    rows = frame[is_metric(frame, [metric]) & (frame["status"] != "skipped")]
+    broken = _not_finite(int((~np.isfinite(rows["value"]) & (rows["metric"] == metric)).sum()))
+    rows = rows[np.isfinite(rows["value"])]
     output = rows["metric"].astype(str).str.partition(":")[2] if len(rows) else ""
     rows = rows.assign(output=output)
     case = ["run", "variant", "key"]
@@ -96,14 +106,15 @@ def errors(
     inexact = rows.groupby("variant", observed=True)["value"].transform("max") > 0
     if not inexact.any():
         return axes.nothing(
-            ax, f"Every {metric} is 0." if len(rows) else f"No {metric} was measured."
+            ax,
+            f"Every {metric} is 0{broken}." if len(rows) else f"No {metric} was measured{broken}.",
         )
     rows = rows[inexact]
     shown = rows.nlargest(top, "value")
     ax = axes.canvas(
         ax,
         axes.height_for(len(shown)),
-        metric + axes.extent(len(shown), len(rows), "outputs", "largest"),
+        metric + axes.extent(len(shown), len(rows), "outputs", "largest") + broken,
         "x",
     )
     tints = shown["variant"].astype(str).map(axes.variant_colours(df)).tolist()
@@ -121,8 +132,8 @@ def divergence(
     located: pd.DataFrame, metric: str = "max_abs_error", ax: Axes | None = None
 ) -> Axes:
     """The error at each tensor of `locate`, in graph order, with the first divergence marked."""
-    if not np.isfinite(located[metric]).any():
-        return axes.nothing(ax, "No tensor could be compared.")
+    if not {"first_divergence", metric} <= set(located.columns):
+        raise OnnxBenchError(f"divergence takes the result of locate, with the column {metric!r}.")
     cases = [
         rows.reset_index(drop=True) for _, rows in located.groupby("key", observed=True, sort=False)
     ]
@@ -134,6 +145,9 @@ def divergence(
         where = (
             f"They part at {wording.shorten(first['tensor'], 50)[0]} ({first['op_type'].iloc[0]})"
         )
+    where += _not_finite(int((~np.isfinite(located[metric])).sum()))
+    if not np.isfinite(located[metric]).any():
+        return axes.nothing(ax, where)
     ax = axes.canvas(ax, 3, where, "y")
     colours = axes.palette(str(rows["key"].iloc[0]) for rows in cases)
     for rows, colour in zip(cases, colours.values(), strict=True):
@@ -149,7 +163,11 @@ def divergence(
     if first is not None:
         ax.axvline(first.index[0], color=COLOURS["worse"], linestyle="--", linewidth=1.2)
     axes.error_axis(ax, located[metric].to_numpy(), metric, "y")
-    ax.locator_params(axis="x", integer=True)
+    tensors = cases[0]["tensor"]
+    named = tensors.iloc[:: -(-len(tensors) // 7)]
+    names = wording.shorten(named, 16)
+    ax.set_xticks(named.index, names, **axes.literally(names))
+    ax.set_xlim(-0.5, len(tensors) - 0.5)
     ax.set_xlabel("shared tensors, in graph order", fontsize=9, color=axes.INK)
     if 1 < len(cases) <= 8:
         axes.legend(ax, colours, place="beside")

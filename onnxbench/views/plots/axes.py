@@ -12,8 +12,8 @@ from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from onnxbench.analysis.columns import choose
 from onnxbench.analysis.outcome import main_metric
-from onnxbench.analysis.series import choose
 from onnxbench.frames import as_text
 from onnxbench.schema import Array
 from onnxbench.views.markup import COLOURS

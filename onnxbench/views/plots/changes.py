@@ -7,10 +7,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from onnxbench import wording
+from onnxbench.analysis.columns import codes
 from onnxbench.analysis.gate import as_comparison
 from onnxbench.analysis.rollup import Weights, rollup
-from onnxbench.analysis.series import codes
-from onnxbench.analysis.verdicts import BETTER, UNSURE, VERDICTS, WORSE, by_threshold
+from onnxbench.analysis.verdicts import BETTER, THRESHOLD, UNSURE, VERDICTS, WORSE, by_threshold
 from onnxbench.schema import Array
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes
@@ -60,7 +60,7 @@ def groups(
         return axes.nothing(ax, _NO_RATIO.format(metric))
     shown = table.loc[np.log(table["geomean"]).abs().nlargest(top).index].sort_values("geomean")
     real = ~((shown["geomean_low"] <= 1) & (shown["geomean_high"] >= 1)).to_numpy()
-    threshold = rows["threshold"].max() if rows["threshold"].notna().any() else 0.05
+    threshold = rows["threshold"].max() if rows["threshold"].notna().any() else THRESHOLD
     verdicts = [
         VERDICTS[code] for code in by_threshold(shown["geomean"].to_numpy(), real, threshold)
     ]

@@ -6,9 +6,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from onnxbench import wording
+from onnxbench.analysis.columns import choose, used
 from onnxbench.analysis.efficiency import efficiency, time_shares
 from onnxbench.analysis.history import run_order
-from onnxbench.analysis.series import choose, used
 from onnxbench.analysis.summarize import summarize
 from onnxbench.frames import checked
 from onnxbench.views.markup import COLOURS
@@ -27,11 +27,13 @@ def times(
     if table.empty:
         return axes.nothing(ax, f"No case has a {metric}.")
     shown = table[table["median"].rank(method="first", ascending=False) <= top]
-    title = metric + axes.extent(len(shown), len(table), "rows", "largest")
+    title = f"Median {metric}" + axes.extent(len(shown), len(table), "rows", "largest")
     ax = axes.canvas(ax, axes.height_for(len(shown)), title, "x")
     place, colours = np.arange(len(shown)), axes.variant_colours(df)
     axes.bars(ax, shown["median"].to_numpy(), shown["variant"].tolist(), colours)
     ax.hlines(place, shown["low"], shown["high"], color="black", linewidth=1.2)
+    if 0 < 1.5 * shown["median"].max() < shown["high"].max():  # an interval from too few samples
+        ax.set_xlim(0, 1.5 * shown["median"].max())
     axes.quantity_axis(ax, unit)
     by_variant = table["variant"].nunique() > 1
     columns = ("variant", "key", "run") if by_variant else ("key", "run")
