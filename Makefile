@@ -11,7 +11,7 @@ report: $(VENV)/.dev
 	    data/google_benchmark/candidate.json -o reports/compare.html || [ $$? -eq 1 ]
 
 lab: $(VENV)/.dev
-	$(BIN)/jupyter lab notebooks/explore.ipynb
+	$(BIN)/jupyter lab notebooks/explore.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import onnxbench as ob
 from onnxbench.bundled import copy_notebooks
+from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
 from onnxbench.report import Report
 from onnxbench.wording import plural, printable
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from onnxbench.views.verdict import Verdict
 
 
+@collector_paused()
 def compare(given: Namespace) -> bool:
     """Compare two sets of results, and gate on what got worse, failed or went missing."""
     sides = {"baseline": given.old, "candidate": given.new, "load_options": _load_options(given)}
@@ -39,6 +41,7 @@ def compare(given: Namespace) -> bool:
     return _conclude(ob.verdict(cmp, **gating, df=df), given.output)
 
 
+@collector_paused()
 def gate(given: Namespace) -> bool:
     """Check each run by itself, for failures and limits."""
     from onnxbench.analysis.compare import uncompared
@@ -47,6 +50,7 @@ def gate(given: Namespace) -> bool:
     return _conclude(ob.verdict(uncompared(df), **_gating(given)), given.output)
 
 
+@collector_paused()
 def history(given: Namespace) -> bool:
     """Print the runs at which each case stepped, or began to drift."""
     df = ob.load(*given.results, **_load_options(given))

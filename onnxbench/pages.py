@@ -182,7 +182,9 @@ def generation(df: pd.DataFrame) -> None:
 
 def setup(df: pd.DataFrame) -> None:
     """What was measured, and on what: a column per variant, for the last run."""
-    rows = df[df["run"] == used(df, "run")[-1]].drop_duplicates("variant")
+    rows = df[df["run"] == used(df, "run")[-1]].drop_duplicates(["variant", "source", "env"])
+    if rows["variant"].duplicated().any():  # many files, each with a setup of its own
+        return
     table = (
         ob.environment(rows).merge(rows[["variant", "source"]]).drop(columns=["run", "timestamp"])
     )

@@ -97,7 +97,7 @@ def _amount(parts: list[str]) -> Header | None:
             continue  # `ms_coco`
         if word in UNITS and (closes or not doubtful):
             unit, scale = UNITS[word]
-            rest = parts[:at] + parts[at + 1 :]
+            rest = [part for part in parts if part != word]
             if word == "b" and not {"size", "memory", "mem"} & set(rest):
                 return None  # `params_b` counts billions
             return Header(

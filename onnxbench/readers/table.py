@@ -90,10 +90,12 @@ def _tables(file: File, options: Options) -> Iterator[Table]:
 def _table(path: str, rows: list[NumberedRow], delimiter: str = "", sheet: str = "") -> Table:
     (_, header), *body = rows
     body = [(line, cells) for line, cells in body if cells != header]  # appended runs repeat it
-    if body and all(not cell or _is_unit(cell) for cell in body[0][1]):
-        header = [
-            f"{name} {unit}".strip() for name, unit in zip(header, body.pop(0)[1], strict=True)
-        ]
+    first = body[0][1] if body else []
+    if any(
+        _is_unit(cell) and names_a_metric([name]) for name, cell in zip(header, first, strict=False)
+    ) and not any(re.search(r"\d", cell) for cell in first if cell != "1/s"):
+        units = [unit if _is_unit(unit) or unit == "%" else "" for unit in body.pop(0)[1]]
+        header = [f"{name} {unit}".strip() for name, unit in zip(header, units, strict=True)]
     if len(body) > 1 and _is_total([cells for _, cells in body]):
         body.pop()
     columns = [list(column) for column in zip(*(cells for _, cells in body), strict=True)]
