@@ -42,13 +42,17 @@ def explorer_rows(cases):
     for name, choices in {
         "threshold": [0.1, 0.05],
         "text": ["case_1", ""],
+        "text, down to 11 cases": ["case_1999", "case_2999"]
+        if cases > 20
+        else ["case_1", "CASE_1"],
         "verdict": ["same", None],
         "candidate": ["run1", "run2"],
         "case": [],  # the list depends on the controls above
     }.items():
+        explorer.controls["text"].value = ""
         if name == "case":
             choices = [key for _, key in explorer.controls["case"].options[1:3]]
-        once = partial(change, explorer.controls[name], cycle(choices))
+        once = partial(change, explorer.controls[name.partition(",")[0]], cycle(choices))
         work = f"the explorer, {cases:,} cases, a change of {name}"
         yield ratio(
             work, once, plain, "one seaborn histogram", "1.5" if cases > 20 else "", repeats=4

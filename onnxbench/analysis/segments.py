@@ -36,7 +36,18 @@ def find_shifts(table: Array, tests: int) -> Iterator[tuple[int, Shift]]:
         while bounds[-1]:
             bounds.append(int(previous[row, bounds[-1]]))
         for shift in _shifts(smooth[row], bounds[::-1], 10 * noise[row] ** 2):
-            yield row, shift
+            yield row, _placed(shift, table[row]) if shift.first == shift.last else shift
+
+
+def _placed(step: Shift, raw: Array) -> Shift:
+    """The best place within two runs, by the raw values: the spike filter can blur an edge."""
+    start = max(step.first - 2, 1)
+    near = raw[start : min(step.first + 2, len(raw) - 1)]
+    from_before, from_after = np.abs(near - step.before), np.abs(near - step.after)
+    is_spike = np.minimum(from_before, from_after) > abs(step.after - step.before)
+    costs = np.append(0, np.cumsum(np.where(is_spike, 0, from_before**2 - from_after**2)))
+    first = start + int(costs.argmin())
+    return step._replace(first=first, last=first)
 
 
 def _noise(table: Array) -> tuple[Array, Array]:
@@ -93,7 +104,10 @@ def _shifts(values: Array, bounds: list[int], penalty: float) -> Iterator[Shift]
         steps = list(flight)
         start, end = bounds[steps[0] - 1], bounds[steps[-1] + 1]
         spans = pairwise(bounds[steps[0] - 1 : steps[-1] + 2])
-        misfit = sum(values[a:b].var() * (b - a) for a, b in spans) + penalty * (len(steps) - 2)
+        # Each further step costs the penalty, and a lone one gets the benefit of the doubt.
+        misfit = sum(values[a:b].var() * (b - a) for a, b in spans) + penalty * (
+            len(steps) - 2 - (len(steps) == 1)
+        )
         ramp_misfit, ramp = _best_ramp(values[start:end])
         if ramp_misfit < misfit:
             yield ramp._replace(first=ramp.first + start, last=ramp.last + start)

@@ -201,14 +201,20 @@ def _hide(image: widgets.Image) -> None:
     image.layout.display = "none"
 
 
-def _draw(image: widgets.Image, plot: Callable[[Axes], object], rows: int | None) -> None:
-    """Outside pyplot, so that no figure is left open. Only labelled rows need measured margins."""
-    if rows is None:
-        figure = Figure(figsize=(9, 2.9), dpi=110)
-        plot(figure.add_axes((0.08, 0.17, 0.9, 0.72)))
-    else:
-        figure = Figure(figsize=(9, 1.1 + 0.22 * rows), dpi=110, layout="tight")
-        plot(figure.add_subplot())
+def _draw(image: widgets.Image, plot: Callable[[Axes], Axes], rows: int | None) -> None:
+    """Outside pyplot, so that no figure is left open.
+
+    The margins come from the labels' lengths, as measuring them takes as long as drawing.
+    """
+    height = 2.9 if rows is None else 1.1 + 0.22 * rows
+    figure = Figure(figsize=(9, height), dpi=110)
+    ax = plot(figure.add_axes((0.08, 0.5 / height, 0.9, 1 - 0.85 / height)))
+    if rows:
+        longest = max(
+            len(text) for text in ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks()))
+        )
+        left = min(0.02 + 0.0085 * longest, 0.5)
+        ax.set_position((left, 0.5 / height, 0.86 - left, 1 - 0.85 / height))
     png = io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 1})
     image.value, image.layout.display = png.getvalue(), None
