@@ -48,7 +48,9 @@ def settle_metrics(table: Table, labels: list[tuple[str, str, str]], options: Op
     scales = {h.scale: h for h in headers if h.unit == "s" and "latency" in words(h.name)}
     settled = []
     for (text, stated, converted), header in zip(labels, headers, strict=True):
-        if converted:
+        if converted == "%":
+            header = header._replace(scale=1.0)
+        elif converted:
             direction = header.better or _header(table, header.name, converted).better
             header = Header(header.name, converted, 1.0, direction)
         parts, note = words(header.name), ""

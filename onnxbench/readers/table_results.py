@@ -176,7 +176,7 @@ def _worded_numbers(
             values[at] = number(cell[: len(cell) - len(suffix)].strip()) * scale
         except ValueError as error:
             raise table.error(f"in column {name!r}, {error}.", table.lines[rows[at]]) from None
-        units.add(unit)
+        units.add("%" if suffix == "%" else unit)
     if len(units) > 1:
         raise table.error(f"only some cells of {name!r} have a unit. Put it in the header alone.")
     return values, "".join(units)

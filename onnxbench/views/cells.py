@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from natsort import index_natsorted
 
 from onnxbench.analysis.columns import is_metric
 from onnxbench.analysis.comparison import is_comparison, verdict_codes
@@ -169,8 +170,6 @@ def _shown(frame: pd.DataFrame) -> list[str]:
 
 
 def _text_cells(name: str, title: str, column: "pd.Series[Any]") -> Cells:
-    from natsort import index_natsorted
-
     if column.dtype.kind == "b":
         column = column.map({True: "yes", False: "no"})
     elif column.dtype.kind == "M":

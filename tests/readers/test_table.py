@@ -226,6 +226,7 @@ def test_a_percentile_takes_its_unit_from_a_header_and_never_from_cells(load):
     ("header", "cell", "value"),
     [
         ("accuracy (%)", "12", 0.12),
+        ("accuracy (%)", "12%", 0.12),
         ("Bandwidth (Gb/s)", "8", 1e9),
         ("throughput (tokens/min)", "600", 10),
         ("Throughput (k tokens/s)", "6", 6000),

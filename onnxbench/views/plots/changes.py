@@ -111,8 +111,8 @@ def distribution(cmp: pd.DataFrame, metric: str | None = None, ax: Axes | None =
     for code in np.unique(verdict):
         above = below + np.histogram(np.log(ratios[verdict == code]), edges)[0]
         colour = COLOURS[VERDICTS[code]]
-        heights = (np.append(counts, 0) for counts in (below, above))
-        ax.fill_between(np.exp(edges), *heights, step="post", color=colour, linewidth=0)
+        low, high = np.append(below, 0), np.append(above, 0)
+        ax.fill_between(np.exp(edges), low, high, step="post", color=colour, linewidth=0)
         below = above
     if below.max() > 50:  # so that one regression still shows beside thousands that did not move
         ax.set_yscale("symlog", linthresh=1, linscale=0.5)
