@@ -45,11 +45,11 @@ def opened(browser, *arguments):
 def test_a_report_is_offline_and_its_table_sorts_and_searches(browser, here, name):
     page, faults = opened(browser, "report", name)
     expect(page.locator(".ob-head")).to_be_in_viewport()
-    table = page.locator(".ob:has(.ob-bar)").last
-    cells = table.locator("tbody tr td:first-child")
-    table.locator("th button").first.click()
+    table = page.locator(".ob:has(.ob-bar):has(td.ob-case)").last
+    cells, heading = table.locator("td.ob-case"), table.get_by_role("button", name="case")
+    heading.click()
     first = cells.first.inner_text()
-    table.locator("th button").first.click()
+    heading.click()
     assert cells.first.inner_text() != first
     table.get_by_label("Search").fill(first)
     assert all(first in row for row in table.locator("tbody tr").all_inner_texts())

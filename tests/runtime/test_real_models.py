@@ -62,7 +62,8 @@ def test_three_engines_agree_and_int4_does_not(models):
     for label in models:
         assert only(df, label, "matching_tokens", "plain").value == 20
         row = only(df, label, "matching_tokens", "chat")
-        assert (row.value, row.note) == (answer, "")
+        assert row.value == answer
+        assert row.note == f"all tokens agree, but generation ended after {answer:.0f}"
     int4 = only(df, "int4", "matching_tokens", "plain")
     assert int4.value < 20 and "torch has" in int4.note
     pairs = ("genai_torch", "llama_cpp_torch", "genai_llama_cpp")
