@@ -45,7 +45,7 @@ def opened(browser, *arguments):
 def test_a_report_is_offline_and_its_table_sorts_and_searches(browser, here, name):
     page, faults = opened(browser, "report", name)
     expect(page.locator(".ob-head")).to_be_in_viewport()
-    table = page.locator(".ob:has(.ob-bar):has(td.ob-case)").last
+    table = page.locator(".ob:has(.ob-bar):has(th.ob-case)").last
     cells, heading = table.locator("td.ob-case"), table.get_by_role("button", name="case")
     heading.click()
     first = cells.first.inner_text()
