@@ -141,13 +141,9 @@ def _parser() -> Parser:
 
 def _threshold(parser: Parser) -> None:
     def fraction(text: str) -> float:
-        return (
-            float(text[:-1]) / 100
-            if text.endswith("%")
-            else int(text)
-            if text.isdigit()
-            else float(text)
-        )
+        if text.endswith("%"):
+            return float(text[:-1]) / 100
+        return int(text) if text.isdigit() else float(text)  # compare refuses a bare 3
 
     parser.add_argument(
         "--threshold",

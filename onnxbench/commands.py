@@ -146,12 +146,12 @@ def _with_suffix(paths: list[Path], *suffixes: str) -> list[Path]:
 
 
 def _conclude_measured(df: "pd.DataFrame", notebook: str, given: Namespace) -> bool:
-    for path in _with_suffix(given.output, ".parquet"):
+    kept = _with_suffix(given.output, ".parquet")
+    for path in kept:
         ob.save(df, path)
     gating = _gating(given)
-    unheld = (
-        [] if any(gating.values()) else ["acceptable", "fastest"]
-    )  # without limits, all would be
+    # Without limits, every variant would be acceptable.
+    unheld = [] if any(gating.values()) else ["acceptable", "fastest"]
     tables = {"Variants": ob.tradeoff(df, **gating).drop(columns=["group", *unheld])}
     if notebook == "generation":
         from onnxbench.analysis.tradeoff import ratios
@@ -161,10 +161,9 @@ def _conclude_measured(df: "pd.DataFrame", notebook: str, given: Namespace) -> b
         print(ob.table(table, page=len(table), empty=""), end="\n\n")
     for page in _with_suffix(given.output, ".html"):
         with tempfile.TemporaryDirectory() as folder:
-            saved = next(
-                iter(_with_suffix(given.output, ".parquet")), Path(folder, "measured.parquet")
-            )
-            ob.save(df, saved)
+            saved = kept[0] if kept else Path(folder, "measured.parquet")
+            if not kept:
+                ob.save(df, saved)
             ob.report(notebook, page, {"results": saved, **gating})
     return _conclude(ob.verdict(df, **gating), given.output, tables)
 

@@ -17,6 +17,25 @@ def categorical(codes: Array, labels: Iterable[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
 
+def constant(label: str, length: int) -> pd.Categorical:
+    return categorical(np.zeros(length, "int8"), [label])
+
+
+def codes(frame: pd.DataFrame, name: str) -> Array:
+    return np.asarray(frame[name].array.codes)
+
+
+def labels(frame: pd.DataFrame, name: str) -> "pd.Index[Any]":
+    return frame[name].array.categories  # type: ignore[no-any-return]
+
+
+def used(frame: pd.DataFrame, name: str) -> list[str]:
+    """The labels that occur, in the order of the categories."""
+    occurs = np.zeros(len(labels(frame, name)), bool)
+    occurs[codes(frame, name)] = True
+    return list(labels(frame, name)[occurs])
+
+
 def as_text(values: Any, default: str = "") -> pd.Categorical:
     """A text column without nulls. Categories keep their order, or that of first appearance."""
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
@@ -63,16 +82,24 @@ def tidy(data: pd.DataFrame | Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame({**columns, **extra}, copy=False)
 
 
+def is_comparison(frame: object) -> bool:
+    return isinstance(frame, pd.DataFrame) and "verdict" in frame and "sample" not in frame
+
+
+def refuse_twin_columns(df: pd.DataFrame) -> None:
+    if df.columns.has_duplicates:
+        raise OnnxBenchError(f"two columns are named {df.columns[df.columns.duplicated()][0]!r}.")
+
+
 def checked(df: pd.DataFrame) -> pd.DataFrame:
     """A user's frame, filtered, concatenated or built by hand, as a sound tidy frame."""
     if not isinstance(df, pd.DataFrame):
         raise OnnxBenchError(f"expected a frame from load or measure, not {type(df).__name__}.")
-    if "verdict" in df and "sample" not in df:
+    if is_comparison(df):
         raise OnnxBenchError("this is a comparison. Give the frame from load or measure instead.")
     if absent := [name for name in ("key", "metric", "value") if name not in df]:
         raise OnnxBenchError(f"the frame has no {absent[0]!r} column. Pass it through load first.")
-    if df.columns.has_duplicates:
-        raise OnnxBenchError(f"two columns are named {df.columns[df.columns.duplicated()][0]!r}.")
+    refuse_twin_columns(df)
     frame = tidy(df)
     if "better" not in df and len(unknown := frame["metric"][frame["better"] == ""]):
         raise OnnxBenchError(
@@ -96,9 +123,7 @@ def checked(df: pd.DataFrame) -> pd.DataFrame:
 
 def _column(given: "pd.Series[Any] | None", dtype: str, default: Any, length: int) -> Any:
     if dtype == TEXT:
-        if given is None:
-            return categorical(np.zeros(length, np.int8), [default])
-        return as_text(given, default)
+        return constant(default, length) if given is None else as_text(given, default)
     if given is None:
         return pd.Series(default, index=pd.RangeIndex(length), dtype=dtype)
     if given.dtype == dtype:

@@ -11,13 +11,14 @@ import pandas as pd
 from IPython.display import HTML, Markdown, display
 
 import onnxbench as ob
-from onnxbench.analysis.columns import is_metric, used
+from onnxbench.analysis.columns import is_metric
 from onnxbench.analysis.efficiency import THEORY
 from onnxbench.analysis.history import MIN_RUNS, run_order, since_last_steps
 from onnxbench.analysis.outcome import main_metric
 from onnxbench.analysis.rollup import Weights
 from onnxbench.analysis.tradeoff import ratios
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import used
 from onnxbench.schema import ERRORS, PART_TIMES
 from onnxbench.sides import load_and_compare as load_and_compare
 from onnxbench.views import VERDICT_MIME

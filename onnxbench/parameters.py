@@ -1,13 +1,13 @@
 """A notebook's parameters: which it has, and values that reach it unchanged."""
 
 import ast
-import difflib
 import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.wording import suggestion
 
 
 class Typed(str):
@@ -40,10 +40,7 @@ def settle(given: Mapping[str, Any], known: Mapping[str, Any], notebook: str) ->
     settled = {}
     for name, value in given.items():
         if name not in known:
-            close = difflib.get_close_matches(name, known, 1)
-            hint = (
-                f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(known) or 'none'}."
-            )
+            hint = suggestion(name, known, f"It has: {', '.join(known) or 'none'}.")
             raise OnnxBenchError(f"{notebook} has no parameter {name!r}. {hint}")
         settled[name] = (
             _parsed(name, value, known[name]) if isinstance(value, Typed) else _plain(name, value)

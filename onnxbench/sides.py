@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from onnxbench.analysis.columns import used
 from onnxbench.analysis.compare import compare, uncompared
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import used
 from onnxbench.loading.load import load, load_sources
 
 

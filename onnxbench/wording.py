@@ -1,5 +1,6 @@
 """Numbers and labels as people read them. Rounding happens here, for display only."""
 
+import difflib
 import math
 import re
 from collections import Counter
@@ -71,6 +72,12 @@ def interval(speedup: float, low: float, high: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+    """For a name that may be mistyped, the nearest known one."""
+    close = difflib.get_close_matches(name, known, 1)
+    return f"Did you mean {close[0]!r}?" if close else otherwise
 
 
 def printable(text: object) -> str:

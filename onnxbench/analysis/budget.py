@@ -1,6 +1,5 @@
 """Budgets: thresholds, limits and waivers by key pattern, from a TOML file."""
 
-import difflib
 import math
 import os
 import re
@@ -14,6 +13,7 @@ from typing import Any
 from onnxbench.analysis.comparison import check_threshold
 from onnxbench.errors import OnnxBenchError
 from onnxbench.schema import SUFFIXES
+from onnxbench.wording import suggestion
 
 Limits = Mapping[str, float | str]
 
@@ -94,8 +94,7 @@ def _check(
         raise ValueError(f"{place} must be a table, not {entry!r}.")
     for name, value in entry.items():
         if name not in types:
-            close = difflib.get_close_matches(name, types, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(types)}."
+            hint = suggestion(name, types, f"It takes {', '.join(types)}.")
             raise ValueError(f"{place} has no setting {name!r}. {hint}")
         if not isinstance(value, types[name]):
             shape = f"Write it as [[{name}]]." if types[name] is list else "See docs/gate.md."

@@ -7,23 +7,8 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import categorical
+from onnxbench.frames import codes, labels, used
 from onnxbench.schema import COLUMNS, Array, base_metric
-
-
-def codes(frame: pd.DataFrame, name: str) -> Array:
-    return np.asarray(frame[name].array.codes)
-
-
-def labels(frame: pd.DataFrame, name: str) -> "pd.Index[Any]":
-    return frame[name].array.categories  # type: ignore[no-any-return]
-
-
-def used(frame: pd.DataFrame, name: str) -> list[str]:
-    """The labels that occur, in the order of the categories."""
-    occurs = np.zeros(len(labels(frame, name)), bool)
-    occurs[codes(frame, name)] = True
-    return list(labels(frame, name)[occurs])
 
 
 def choose(frame: pd.DataFrame, column: str, wanted: Iterable[object]) -> list[str]:
@@ -60,6 +45,10 @@ def is_metric(frame: pd.DataFrame, family: Collection[str]) -> Array:
     return where(frame, "metric", lambda metric: base_metric(metric) in family)
 
 
+def higher_is_better(frame: pd.DataFrame) -> Array:
+    return where(frame, "better", lambda better: better == "higher")
+
+
 def combined(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     """One integer per row that sorts as these text columns do."""
     number = np.zeros(len(frame), "int64")
@@ -91,10 +80,6 @@ def described(frame: pd.DataFrame, rows: Array, names: Sequence[str]) -> dict[st
 
 def own_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame.columns if name not in COLUMNS]
-
-
-def constant(label: str, length: int) -> pd.Categorical:
-    return categorical(np.zeros(length, "int8"), [label])
 
 
 def case_weights(frame: pd.DataFrame, rows: Array) -> Array:

@@ -14,13 +14,9 @@ from onnxbench.analysis.columns import (
     case_weights,
     choose,
     choose_directed,
-    codes,
-    constant,
     described,
-    labels,
     own_columns,
     starts_of,
-    used,
     where,
 )
 from onnxbench.analysis.comparison import check_threshold
@@ -39,7 +35,7 @@ from onnxbench.analysis.verdicts import (
     judge,
 )
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import as_text, categorical, checked
+from onnxbench.frames import as_text, categorical, checked, codes, constant, labels, used
 from onnxbench.schema import Array
 
 Labels = str | Sequence[str] | None

@@ -7,7 +7,7 @@ import pandas as pd
 
 from onnxbench.analysis.verdicts import VERDICTS, by_threshold
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import as_text, categorical
+from onnxbench.frames import as_text, categorical, is_comparison
 from onnxbench.schema import Array
 
 
@@ -19,10 +19,6 @@ def with_threshold(cmp: pd.DataFrame, threshold: Array | float) -> pd.DataFrame:
     return cmp.assign(
         verdict=categorical(verdict, VERDICTS), threshold=np.where(applies, threshold, np.nan)
     )
-
-
-def is_comparison(frame: object) -> bool:
-    return isinstance(frame, pd.DataFrame) and "verdict" in frame and "sample" not in frame
 
 
 def checked_comparison(cmp: pd.DataFrame) -> pd.DataFrame:

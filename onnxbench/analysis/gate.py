@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.budget import Budget, Limits, Rule, as_regex, limit_in, read_budget
-from onnxbench.analysis.columns import codes, is_metric, labels, used
+from onnxbench.analysis.columns import is_metric
 from onnxbench.analysis.compare import compare, uncompared
-from onnxbench.analysis.comparison import checked_comparison, is_comparison, with_threshold
+from onnxbench.analysis.comparison import checked_comparison, with_threshold
 from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, SAME, VERDICTS, WORSE
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import categorical, checked
+from onnxbench.frames import categorical, checked, codes, is_comparison, labels, used
 from onnxbench.schema import ACCURACY, ERRORS, Array, base_metric
 from onnxbench.wording import brief, quantity, times, told_apart
 
@@ -86,7 +86,8 @@ def review(
                 _set_limit(limit, cmp, chosen, metric, bound, rule.pattern)
 
     is_accuracy = is_metric(cmp, ACCURACY)
-    if not (cmp["judged"].to_numpy() | ~np.isnan(limit) | is_accuracy).any():
+    counts = cmp["judged"].to_numpy() | ~np.isnan(limit)
+    if not (counts | is_accuracy).any():
         raise OnnxBenchError(
             f"there is nothing to judge: no number of {', '.join(used(cmp, 'metric'))} gates by "
             "default. Name one in compare's metrics=, or give a limit."
@@ -99,7 +100,6 @@ def review(
     )
     by_limit = is_metric(cmp, ERRORS) & ~np.isnan(limit)
     verdict = np.where(by_limit & (verdict == WORSE) & ~past, SAME, verdict)
-    counts = cmp["judged"].to_numpy() | ~np.isnan(limit)
     gone = (verdict == MISSING) & counts & (not (allow_missing or settings.allow_missing))
     no_reference = (verdict == FIXED) & between_variants
     bad = (verdict == FAILED) | (verdict == WORSE)

@@ -6,14 +6,12 @@ from natsort import natsorted
 
 from onnxbench.analysis.columns import (
     choose_directed,
-    codes,
     combined,
     described,
+    higher_is_better,
     is_metric,
-    labels,
     numbering,
     starts_of,
-    used,
     where,
 )
 from onnxbench.analysis.compare import Labels
@@ -23,7 +21,7 @@ from onnxbench.analysis.segments import find_shifts
 from onnxbench.analysis.series import estimate
 from onnxbench.analysis.verdicts import ERROR_FLOOR, ERROR_GROWTH, THRESHOLD, judged_by_default
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import checked
+from onnxbench.frames import checked, codes, labels, used
 from onnxbench.schema import ERRORS
 
 MIN_RUNS = 4
@@ -136,7 +134,7 @@ def changepoints(
                     changes.append((first, last, before, after, length - shift.first))
     first, last, before, after, since = np.array(changes).reshape(-1, 5).T
     first_row, last_row = rows[first.astype(int)], rows[last.astype(int)]
-    higher = where(frame, "better", lambda better: better == "higher")[first_row]
+    higher = higher_is_better(frame)[first_row]
     ratio = after / np.where(before > 0, before, np.nan)
     table = pd.DataFrame(
         {

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.columns import codes, is_metric, labels
+from onnxbench.analysis.columns import is_metric
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import codes, labels
 from onnxbench.schema import PART_TIMES, Array
 
 # A field of `env`: the metric whose meaning it sets, and the words for a value of it.

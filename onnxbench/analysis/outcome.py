@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.columns import codes, combined, is_metric, used
+from onnxbench.analysis.columns import combined, is_metric
 from onnxbench.analysis.rollup import rollup
 from onnxbench.analysis.summarize import environment
 from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, THRESHOLD, VERDICTS, WORSE
+from onnxbench.frames import codes, used
 from onnxbench.schema import ACCURACY, ERRORS, MAIN_TIMES, PART_TIMES, Array
 from onnxbench.wording import brief, factor, interval, plural, quantity, times
 

@@ -5,19 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.columns import (
-    any_in,
-    codes,
-    combined,
-    is_metric,
-    labels,
-    numbering,
-    starts_of,
-    where,
-)
+from onnxbench.analysis.columns import any_in, combined, is_metric, numbering, starts_of, where
 from onnxbench.analysis.likeness import refuse_unlike
 from onnxbench.analysis.series import Estimates, reduce
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import codes, labels
 from onnxbench.schema import ACCURACY, Array
 
 _ABSENT = Estimates(

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.columns import codes, combined, is_metric, labels
+from onnxbench.analysis.columns import combined, is_metric
 from onnxbench.analysis.comparison import checked_comparison
 from onnxbench.analysis.verdicts import ADDED, FAILED, FIXED, MISSING, UNSURE, VERDICTS
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import as_text
+from onnxbench.frames import as_text, codes, labels
 from onnxbench.schema import PART_TIMES, Array
 
 Weights = Mapping[str, Any] | pd.Series | pd.DataFrame | None

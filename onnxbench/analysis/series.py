@@ -7,10 +7,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.columns import codes, combined, is_metric, numbering, starts_of, where
+from onnxbench.analysis.columns import (
+    combined,
+    higher_is_better,
+    is_metric,
+    numbering,
+    starts_of,
+    where,
+)
 from onnxbench.analysis.likeness import refuse_unlike
 from onnxbench.analysis.statistics import stalls, trimmed_means
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import codes
 from onnxbench.schema import ACCURACY, IDENTITY, MAIN_TIMES, Array
 
 SERIES = ("run", "variant", "key", "metric")
@@ -66,7 +74,7 @@ def _impossible(frame: pd.DataFrame) -> Array:
     value = frame["value"].to_numpy()
     is_timed = where(frame, "unit", ("s", "1/s").__contains__) & where(frame, "better", bool)
     # A perfect `sqnr_db` is infinite, and is no failure.
-    perfect = where(frame, "better", lambda better: better == "higher") & (value == np.inf)
+    perfect = higher_is_better(frame) & (value == np.inf)
     return np.asarray(
         (is_metric(frame, ACCURACY) & ~np.isfinite(value) & ~perfect)
         | (is_metric(frame, ["nonfinite_mismatches"]) & (value > 0))
@@ -85,7 +93,7 @@ def reduce(
     size = len(row)
     accuracy = is_metric(frame, ACCURACY)[row]
     exact = accuracy | where(frame, "unit", lambda unit: unit == "B")[row]
-    worse = np.where(where(frame, "better", lambda better: better == "higher")[row], -1, 1)
+    worse = np.where(higher_is_better(frame)[row], -1, 1)
     counts = np.bincount(series, minlength=size)
     starts = counts.cumsum() - counts
     value, variance, df = np.full(size, np.nan), np.full(size, np.nan), np.zeros(size)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.budget import Limits
-from onnxbench.analysis.columns import choose, is_metric, used
+from onnxbench.analysis.columns import choose, is_metric
 from onnxbench.analysis.compare import compare, uncompared
 from onnxbench.analysis.gate import BudgetPath, review
 from onnxbench.analysis.outcome import main_metric
-from onnxbench.frames import checked
+from onnxbench.frames import checked, used
 from onnxbench.schema import ACCURACY
 
 _CASE = ["run", "key", "variant"]

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.columns import any_in, codes, is_metric, labels, where
+from onnxbench.analysis.columns import any_in, higher_is_better, is_metric, where
 from onnxbench.analysis.likeness import clock_ticks
 from onnxbench.analysis.noise import weigh
 from onnxbench.analysis.pairing import Pairs, present
+from onnxbench.frames import codes, labels
 from onnxbench.schema import ERRORS, LIMITED_ACCURACY, MAIN_TIMES, PART_TIMES, UNREADABLE, Array
 
 # Gravest first: a case has the first verdict that any of its judged rows has.
@@ -52,7 +53,7 @@ def judge(
     """The columns of a comparison that come from the numbers."""
     old, new, row = pairs.old, pairs.new, pairs.row
     remarks = Remarks(len(row))
-    sign = np.where(where(frame, "better", lambda better: better == "higher")[row], 1, -1)
+    sign = np.where(higher_is_better(frame)[row], 1, -1)
     measured = ~(
         np.isnan(old.value) | np.isnan(new.value) | old.failed | new.failed | pairs.ambiguous
     )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import as_text, categorical, checked
+from onnxbench.frames import as_text, checked, constant
 from onnxbench.loading.copies import without_copies
 from onnxbench.loading.frame import build
 from onnxbench.loading.keys import Part, Roots, assign_keys
@@ -236,10 +236,7 @@ def _concatenated(frames: list[pd.DataFrame], runs: list[str]) -> pd.DataFrame:
             [f.drop(columns=list(texts), errors="ignore") for f in frames], ignore_index=True
         )
         for name in texts:
-            pieces = [
-                as_text(f[name]) if name in f else categorical(np.zeros(len(f), "int8"), [""])
-                for f in frames
-            ]
+            pieces = [as_text(f[name]) if name in f else constant("", len(f)) for f in frames]
             df[name] = pd.api.types.union_categoricals(pieces)
         df = checked(df[order])
     known, listed = list(df["run"].cat.categories), set(runs)

@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import as_text, checked, relabelled
+from onnxbench.frames import checked, constant, relabelled, used
 from onnxbench.loading.keys import Part
 from onnxbench.loading.parquet import read_saved
 from onnxbench.loading.sources import Member, Run, shortest_labels
@@ -41,7 +40,7 @@ def open_saved(run: Run, member: Member, select: Mapping[str, Sequence[str]]) ->
             joined = [f"{value}/{own}".rstrip("/") for own in frame["variant"].cat.categories]
             frame["variant"] = frame["variant"].cat.rename_categories(joined)
         elif name != "sample":
-            frame[name] = as_text([value]).repeat(len(frame))
+            frame[name] = constant(value, len(frame))
     if frame.empty and not select:
         raise OnnxBenchError(f"{member.path}: it holds no rows.")
     return Saved(run, member, frame)
@@ -57,7 +56,7 @@ def without_own_sources(saved: list[Saved], parts: list[tuple[Run, Part]]) -> li
         for one in saved
         if not (
             beside[id(one.run)]
-            and {*map(os.path.abspath, _labels(one.frame, "source"))} <= beside[id(one.run)]
+            and {*map(os.path.abspath, used(one.frame, "source"))} <= beside[id(one.run)]
         )
     ]
 
@@ -81,12 +80,12 @@ def as_parts_of_runs(saved: list[Saved]) -> list[Saved]:
         is_one_run = run.named or any(
             names[one.member.prefix] > 1 for one in files if one.member.prefix
         )
-        if not is_one_run or any(len(_labels(one.frame)) > 1 for one in files):
+        if not is_one_run or any(len(used(one.frame, "run")) > 1 for one in files):
             continue
         samples = 0
         for one in files:
             frame, prefix = one.frame, one.member.prefix
-            frame["run"] = as_text([run.label]).repeat(len(frame))
+            frame["run"] = constant(run.label, len(frame))
             if prefix:
                 keys = frame["key"].cat.categories
                 frame["key"] = relabelled(
@@ -111,7 +110,7 @@ def settle_run_labels(
         own[id(run)][part.run, ""] = ""
     telling = _files_that_overlap(saved)
     for one in saved:
-        for label in _labels(one.frame):
+        for label in used(one.frame, "run"):
             own[id(one.run)][label, telling.get((one.path, label), "")] = ""
     uses = Counter(label for labels in own.values() for label, _ in labels)
     wanted = []
@@ -141,19 +140,12 @@ def settle_run_labels(
     return order
 
 
-def _labels(frame: pd.DataFrame, name: str = "run") -> list[str]:
-    column = frame[name].cat
-    used = np.zeros(len(column.categories), bool)
-    used[column.codes] = True
-    return list(column.categories[used])
-
-
 def _files_that_overlap(saved: list[Saved]) -> dict[tuple[str, str], str]:
     """Files of one folder that share a label are one run, unless they also share a case."""
     namesakes: dict[tuple[int, str], list[Saved]] = defaultdict(list)
     if len(saved) > 1:
         for one in saved:
-            for label in _labels(one.frame):
+            for label in used(one.frame, "run"):
                 namesakes[id(one.run), label].append(one)
     telling = {}
     for (_, label), group in namesakes.items():

@@ -37,7 +37,7 @@ class Member(NamedTuple):
     path: str
     prefix: str
     fields: Mapping[str, str]
-    required: bool  # named outright, so it is an error if it holds no results
+    required: bool  # named outright, so it is opened whatever its suffix
 
 
 @dataclass

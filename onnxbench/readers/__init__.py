@@ -25,7 +25,7 @@ from onnxbench.readers import (
     table,
     trtexec,
 )
-from onnxbench.readers.file import File, opens_with
+from onnxbench.readers.file import File, damage_at, opens_with
 from onnxbench.readers.results import Options, Results
 
 # The first that matches reads the file. Any other table comes after all of these.
@@ -96,9 +96,7 @@ def _read(path: str, options: Options) -> Outcome:
         return Outcome(reader.__name__.rpartition(".")[2] if found else "", found)
     except (*_MALFORMED, *_UNZIPPING) as error:
         cause = f"no {error}" if isinstance(error, KeyError) else error
-        raise OnnxBenchError(
-            f"{path}: cut off or malformed ({cause}). Write the file again from a complete run."
-        ) from error
+        raise damage_at(path, cause) from error
     except OSError as error:
         raise OnnxBenchError(f"{path}: cannot be read ({error.strerror or error}).") from error
 

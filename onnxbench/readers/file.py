@@ -23,6 +23,15 @@ _CI_STAMP = re.compile(
 )
 
 
+def error_at(path: str, cause: str, line: int | None = None) -> OnnxBenchError:
+    return OnnxBenchError(f"{path}{f':{line}' if line else ''}: {cause}")
+
+
+def damage_at(path: str, cause: object, line: int | None = None) -> OnnxBenchError:
+    remedy = "Write the file again from a complete run."
+    return error_at(path, f"cut off or malformed ({cause}). {remedy}", line)
+
+
 class File:
     """A file whose first bytes, `head`, tell its format. The rest is read only when asked for."""
 
@@ -42,11 +51,10 @@ class File:
         return self.path.lower().removesuffix(".gz").endswith(suffixes)
 
     def error(self, cause: str, line: int | None = None) -> OnnxBenchError:
-        return OnnxBenchError(f"{self.path}{f':{line}' if line else ''}: {cause}")
+        return error_at(self.path, cause, line)
 
     def damaged(self, cause: object, line: int | None = None) -> OnnxBenchError:
-        remedy = "Write the file again from a complete run."
-        return self.error(f"cut off or malformed ({cause}). {remedy}", line)
+        return damage_at(self.path, cause, line)
 
     def raw(self) -> bytes:
         """The whole content, decompressed."""
@@ -72,7 +80,9 @@ class File:
 
     def lines(self) -> list[str]:
         """The lines of console output, without colour codes and CI timestamps."""
-        return console_lines(self.utf8())
+        text = COLOUR.sub("", self.utf8().decode()).replace("\u00a0", " ")
+        text = "\n".join(line.rstrip(" ") for line in text.splitlines())
+        return _CI_STAMP.sub("", text).split("\n")
 
     def json(self) -> Any:
         return self._parse(self.utf8(), 1)
@@ -105,12 +115,6 @@ def opens_with(head: bytes, characters: bytes) -> bool:
     """Whether the first character that is not white space is one of these."""
     first = head[:512].lstrip()[:1]
     return bool(first) and first in characters
-
-
-def console_lines(data: bytes) -> list[str]:
-    text = COLOUR.sub("", data.decode()).replace("\u00a0", " ")
-    text = "\n".join(line.rstrip(" ") for line in text.splitlines())
-    return _CI_STAMP.sub("", text).split("\n")
 
 
 def _utf8(data: bytes) -> bytes:

@@ -37,7 +37,7 @@ def read(file: File, options: Options) -> list[Results]:
     block: Record = {}
     remarks: list[str] = []
     failed: set[str] = set()  # in the current test, whose failure text may repeat a block
-    test, output, blocks, unfinished = "", "", 0, False
+    test, output, unfinished = "", "", False
     lines = file.lines()
     for number, line in enumerate(lines, 1):
         found = _LABELLED.match(line.lstrip())
@@ -56,9 +56,9 @@ def read(file: File, options: Options) -> list[Results]:
                         block[FAILURE] = "\n".join(remarks)
                         failed.add(rest)
                     tests.append({**block, "case_path": rest, SUITE: test})
-                block, blocks = {}, blocks + 1
+                block = {}
             elif label == "RUN":
-                test, blocks, failed, remarks = rest, 0, set(), []
+                test, failed, remarks = rest, set(), []
             elif label == "FAILED" and test and rest.startswith(test) and not failed:
                 suite, _, name = test.partition(".")  # it failed outside any case's block
                 tests.append({SUITE: suite, "name": name, FAILURE: "\n".join(remarks[-5:])})

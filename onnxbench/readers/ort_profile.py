@@ -66,9 +66,10 @@ def read(file: File, options: Options) -> list[Results]:
     run_times = np.array([run.dur for run in runs]) * 1e-6
 
     results = Results([], [])
+    in_order = list(parts)
     for label, members in _by_input_shape(nodes, run_of, timed).items():
         ran = np.flatnonzero(executed[:, members].any(axis=1))
-        chosen = [part for part, at in parts.items() if executed[at, members].any()]
+        chosen = [in_order[at] for at in ran]
         _add_shape(results, label, run_times[members], chosen, node_times[ran][:, members])
     stamp = _STAMP.search(file.path[-48:])
     providers = ", ".join(sorted({event.args.provider for event in nodes} - {""}))

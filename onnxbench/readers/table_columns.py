@@ -1,15 +1,16 @@
 """The part that each column of a table plays: a metric, part of the key, or a remark."""
 
-import difflib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.readers.file import error_at
 from onnxbench.readers.grid import NUMBER
 from onnxbench.readers.headers import TIME_WORDS, interpret_column, plain, words
 from onnxbench.readers.results import Options
+from onnxbench.wording import suggestion
 
 ABSENT = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "null", "none"}
 # Columns whose values make up the key bare, in this order. Other columns go in as `name=value`.
@@ -66,7 +67,7 @@ class Table:
         return [""] * len(self.lines)
 
     def error(self, cause: str, line: int | None = None) -> OnnxBenchError:
-        return OnnxBenchError(f"{self.path}{f':{line}' if line else ''}: {cause}")
+        return error_at(self.path, cause, line)
 
 
 @dataclass
@@ -161,7 +162,6 @@ def _positions(table: Table, argument: str, wanted: Iterable[str]) -> list[int]:
     names = [plain(name) for name in table.header]
     for name in wanted:
         if plain(name) not in names:
-            close = difflib.get_close_matches(name, table.header, 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {table.header}."
+            hint = suggestion(name, table.header, f"It has {table.header}.")
             raise table.error(f"{argument}= names {name!r}, which is not a column. {hint}")
     return [names.index(plain(name)) for name in wanted]

@@ -24,9 +24,7 @@ _RATE_WORDS |= {"requests", "req", "per", "s", "sec", "second", "qps", "fps", "t
 
 class Metrics(NamedTuple):
     columns: list[tuple[Header, str]]  # each with a caveat
-    time_is: (
-        str  # which latency `time` is, such as "p99", so that it is compared only with its like
-    )
+    time_is: str  # which latency `time` is, such as "p99", to be compared only with its like
 
 
 def settle_metrics(table: Table, labels: list[tuple[str, str, str]], options: Options) -> Metrics:

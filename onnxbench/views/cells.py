@@ -8,10 +8,10 @@ import pandas as pd
 from natsort import index_natsorted
 
 from onnxbench.analysis.columns import is_metric
-from onnxbench.analysis.comparison import is_comparison, verdict_codes
+from onnxbench.analysis.comparison import verdict_codes
 from onnxbench.analysis.noise import SUITE_REMARK
 from onnxbench.analysis.verdicts import ADDED, SAME, VERDICTS, WORSE
-from onnxbench.frames import as_text
+from onnxbench.frames import as_text, is_comparison
 from onnxbench.schema import MAIN_TIMES, Array, meaning
 from onnxbench.wording import brief, factor, interval, percent, printable, quantity, times
 

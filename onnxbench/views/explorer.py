@@ -12,13 +12,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from onnxbench.analysis.columns import codes, labels, used
 from onnxbench.analysis.compare import compare
 from onnxbench.analysis.comparison import with_threshold
 from onnxbench.analysis.outcome import count_cases, geomeans, main_metric
 from onnxbench.analysis.verdicts import VERDICTS
 from onnxbench.errors import OnnxBenchError
-from onnxbench.frames import checked
+from onnxbench.frames import checked, codes, labels, used
 from onnxbench.views import plots
 from onnxbench.views.cells import urgency
 from onnxbench.views.markup import sentence, styled, tiles

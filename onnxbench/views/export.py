@@ -77,7 +77,7 @@ def _cases(found: Verdict) -> pd.DataFrame:
 
 
 def _markdown(found: Verdict, tables: Mapping[str, pd.DataFrame]) -> str:
-    facts = [("Cases", [found.tally()])] * bool(found.tally()) + list(found.facts())
+    facts = found.summary()
     blocks = [
         f"### {found.word}: {markdown_text(found.why)}",
         f"**Of:** {markdown_text(found.outcome.title)}",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.frames import refuse_twin_columns
 from onnxbench.views.cells import Cells, to_cells, urgency
 from onnxbench.views.markup import asset, grid, sentence, styled
 from onnxbench.views.plain_text import terminal_table
@@ -88,10 +89,7 @@ def table(
     """
     if not isinstance(frame, pd.DataFrame):
         raise OnnxBenchError(f"table takes a DataFrame, not {type(frame).__name__}.")
-    if frame.columns.has_duplicates:
-        raise OnnxBenchError(
-            f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}."
-        )
+    refuse_twin_columns(frame)
     frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
     order, grave = urgency(frame)
     grave = grave[order]

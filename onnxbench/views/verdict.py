@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 
 from onnxbench.analysis.budget import Limits
-from onnxbench.analysis.columns import used
-from onnxbench.analysis.comparison import is_comparison
 from onnxbench.analysis.gate import BudgetPath, review
 from onnxbench.analysis.outcome import Outcome, environment_differences, outcome
+from onnxbench.frames import is_comparison, used
 from onnxbench.views import VERDICT_MIME
 from onnxbench.views.cells import urgency
 from onnxbench.views.markup import styled, tiles
@@ -66,6 +65,11 @@ class Verdict:
         }
         return ((name, list(map(printable, lines))) for name, lines in sections.items() if lines)
 
+    def summary(self) -> list[tuple[str, list[str]]]:
+        """The facts below the case counts, for text that has no tiles."""
+        tally = self.tally()
+        return [*([("Cases", [tally])] if tally else []), *self.facts()]
+
     def _environment(self) -> list[str]:
         if self.differences is None:
             return []
@@ -80,9 +84,8 @@ class Verdict:
 
     def _reasons(self) -> str:
         """A few rejected cases, taking turns between the kinds of cause."""
-        rows = self.rejected.iloc[urgency(self.rejected)[0]].drop_duplicates(
-            ["run", "variant", "key"]
-        )
+        rejected = self.rejected
+        rows = rejected.iloc[urgency(rejected)[0]].drop_duplicates(["run", "variant", "key"])
         turn = rows.groupby("verdict", observed=True).cumcount()
         shown = rows[turn.rank(method="first") <= _REASONS_SHOWN]
         several = [name for name in ("variant", "run") if len(used(self.rows, name)) > 1]
@@ -115,7 +118,7 @@ class Verdict:
 
     def __repr__(self) -> str:
         lines = [f"{self.word}: {self.why}", printable(self.outcome.title), ""]
-        for name, texts in [("Cases", [self.tally()])] * bool(self.tally()) + list(self.facts()):
+        for name, texts in self.summary():
             lines += [f"{name if at == 0 else '':<13}{text}" for at, text in enumerate(texts)]
         if len(notable := self.notable()):
             lines += ["", repr(first_page(notable, _TERMINAL_ROWS))]
@@ -152,8 +155,7 @@ def verdict(
     """
     rows = review(cmp_or_df, limits, allow_missing, budget)
     results = df if is_comparison(cmp_or_df) else cmp_or_df
-    compared = results is not None and (rows["by"] != "").all()
-    differences = (
-        environment_differences(results, rows) if compared and results is not None else None
-    )
+    differences = None
+    if results is not None and (rows["by"] != "").all():
+        differences = environment_differences(results, rows)
     return Verdict(rows, outcome(rows), differences)

@@ -7,10 +7,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from onnxbench import wording
-from onnxbench.analysis.columns import codes
 from onnxbench.analysis.gate import as_comparison
 from onnxbench.analysis.rollup import Weights, rollup
 from onnxbench.analysis.verdicts import BETTER, THRESHOLD, UNSURE, VERDICTS, WORSE, by_threshold
+from onnxbench.frames import codes
 from onnxbench.schema import Array
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes

@@ -6,11 +6,11 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from onnxbench import wording
-from onnxbench.analysis.columns import choose, used
+from onnxbench.analysis.columns import choose
 from onnxbench.analysis.efficiency import efficiency, time_shares
 from onnxbench.analysis.history import run_order
 from onnxbench.analysis.summarize import summarize
-from onnxbench.frames import checked
+from onnxbench.frames import checked, used
 from onnxbench.views.markup import COLOURS
 from onnxbench.views.plots import axes
 
