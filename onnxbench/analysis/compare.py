@@ -69,7 +69,7 @@ def compare(
         The labels to judge, by default all others.
     metrics
         The metrics to judge beside accuracy. By default `time`, `ttft` and `ttfn`, or for a case
-        without any of those, every metric that has a direction.
+        whose sides share none of those, every metric that has a direction.
     error_growth, error_floor
         An error is `worse` when it has grown by more than this factor, and is above this floor.
 

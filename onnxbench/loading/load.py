@@ -19,6 +19,7 @@ from onnxbench.loading.reading import read_all
 from onnxbench.loading.saved import (
     Saved,
     as_parts_of_runs,
+    holding_runs,
     open_saved,
     settle_run_labels,
     without_own_sources,
@@ -145,6 +146,7 @@ def load_sources(
                 raise OnnxBenchError(outcome.error)
             for results in [_failure(outcome.error)] if outcome.error else outcome.results:
                 parts.append((run, Part(results.run or run.label, member, results)))
+    saved = holding_runs(saved, chosen.get("run", []))
     saved = as_parts_of_runs(without_own_sources(saved, parts))
     order = settle_run_labels(runs, parts, saved)
     frames = [one.frame for one in saved]

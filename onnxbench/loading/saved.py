@@ -34,6 +34,10 @@ def open_saved(run: Run, member: Member, select: Mapping[str, Sequence[str]]) ->
     pushed = {name: values for name, values in select.items() if name != "run" or not run.named}
     if "variant" in member.fields:
         pushed.pop("variant", None)
+    if "key" in pushed and member.prefix:  # the path may yet go into the keys
+        keys, prefix = pushed["key"], member.prefix
+        inside = ["model" if key == prefix else key.removeprefix(f"{prefix}::") for key in keys]
+        pushed["key"] = [*keys, *inside]
     frame = checked(run.frame) if run.frame is not None else read_saved(member.path, pushed)
     for name, value in member.fields.items():
         if name == "variant":
@@ -44,6 +48,13 @@ def open_saved(run: Run, member: Member, select: Mapping[str, Sequence[str]]) ->
     if frame.empty and not select:
         raise OnnxBenchError(f"{member.path}: it holds no rows.")
     return Saved(run, member, frame)
+
+
+def holding_runs(saved: list[Saved], wanted: Sequence[str]) -> list[Saved]:
+    """A wanted run that no file holds may get its label from a path, which takes whole files."""
+    if set(wanted) <= {label for one in saved for label in used(one.frame, "run")}:
+        return saved
+    return [open_saved(one.run, one.member, {}) for one in saved]
 
 
 def without_own_sources(saved: list[Saved], parts: list[tuple[Run, Part]]) -> list[Saved]:

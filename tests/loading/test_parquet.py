@@ -73,6 +73,23 @@ def test_select_reads_only_the_chosen(here, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("sources", "select", "values"),
+    [
+        (["old"], {"run": "gpt"}, [3, 4]),
+        (["old/*.parquet"], {"run": "gpt", "key": "z"}, [4]),
+        (["old", "new"], {"run": "new"}, [5, 6, 7, 8]),
+        (["old", "new"], {"key": "bert"}, [1, 5]),
+        (["old", "new"], {"key": "gpt::z"}, [4, 8]),
+        ([{"a": "old", "b": "new"}], {"run": "b", "key": "gpt::z"}, [8]),
+    ],
+)
+def test_select_takes_labels_that_come_from_paths(here, sources, select, values):
+    for name, time in {"old/bert": 1, "old/gpt": 3, "new/bert": 5, "new/gpt": 7}.items():
+        ob.save(runs(measured={"model": time, "z": time + 1}), f"{name}.parquet")
+    assert ob.load(*sources, select=select).value.tolist() == values
+
+
+@pytest.mark.parametrize(
     "sources", [["old", "new"], [{"old": "old", "new": "new"}], ["{run}/*.parquet"]]
 )
 def test_folders_of_one_saved_file_per_model_are_runs(here, sources):
