@@ -120,17 +120,9 @@ def compare(
     if not all(isinstance(figure, Real) for figure in (error_growth, error_floor)):
         raise OnnxBenchError("error_growth and error_floor must be numbers.")
     asked = choose_metrics(frame, metrics)
-    within = "variant" if by == "run" else "run"
     frame = frame[frame[by].isin([*baselines, *candidates])]
-    compared = directed(frame)
-    refuse_mixed_meanings(compared, [within, "key", "metric"])
-    compared = compared.assign(independent=_are_processes(compared, by))
-
-    table = estimates(compared)
-    if by == "run" and len(table["variant"].cat.categories) > 1:
-        table = _without_own_accuracy(table, table[table["run"].isin(candidates)])
-    is_baseline = table[by].isin(baselines)
-    old, new, earlier = table[is_baseline], table[~is_baseline], None
+    old, new = _estimates_by_side(frame, by, baselines)
+    earlier = None
     sides = {"by": by, "against": baselines[0], "last_baseline": baselines[-1]}
     if len(baselines) > 1:
         sides["against"] = f"{len(baselines)} runs, {baselines[0]} to {baselines[-1]}"
@@ -150,6 +142,18 @@ def compare(
     if asked and (absent := set(asked) - set(used(rows[rows["verdict"] != "added"], "metric"))):
         raise OnnxBenchError(f"metrics= names {min(absent)!r}, which the baseline does not have.")
     return _finished(rows, frame, sides)
+
+
+def _estimates_by_side(
+    frame: pd.DataFrame, by: str, baselines: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    compared = directed(frame)
+    refuse_mixed_meanings(compared, ["variant" if by == "run" else "run", "key", "metric"])
+    table = estimates(compared.assign(independent=_are_processes(compared, by)))
+    if by == "run" and len(table["variant"].cat.categories) > 1:
+        table = _without_own_accuracy(table, table[~table["run"].isin(baselines)])
+    is_baseline = table[by].isin(baselines)
+    return table[is_baseline], table[~is_baseline]
 
 
 def uncompared(frame: pd.DataFrame) -> pd.DataFrame:

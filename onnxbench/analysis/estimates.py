@@ -19,11 +19,12 @@ from onnxbench.schema import (
 )
 
 FIGURES = ["value", "variance", "dof", "repeats", "processes", "samples", "stalls", "excess"]
+_DESCRIBING = [*SERIES, "group", "unit", "better", "status", "note", "env"]
 _NEVER_NEGATIVE = (*MAIN_TIMES, *ERRORS, *SIZES, "throughput", "accuracy")
 
 
 def estimates(frame: pd.DataFrame) -> pd.DataFrame:
-    """A row per series, in order. It is the series' first (or failing) row, with these columns:
+    """A row per series, in order. It has the text of its first (or first failing) row, and:
 
     value
         The typical value, or for accuracy the worst. NaN if nothing was measured.
@@ -39,13 +40,13 @@ def estimates(frame: pd.DataFrame) -> pd.DataFrame:
     row
         That first row's label in `frame`, which leads to the user's own columns.
     """
-    frame = frame[list(COLUMNS)].assign(series=group_numbers(frame, SERIES))
+    labels, frame = frame.index, frame[list(COLUMNS)].reset_index(drop=True)
+    frame["series"] = group_numbers(frame, SERIES)
     _refuse_duplicates(frame)
     ran = frame["status"] != "skipped"
     broken = (frame["status"] == "failed") | (ran & _impossible(frame))
-    failures_first = pd.concat([frame["series"][broken][::-1], frame["series"]])
-    table: pd.DataFrame = frame.loc[failures_first.drop_duplicates().sort_values().index]
-    table = table.assign(row=table.index, failed=broken).set_index("series").rename_axis(None)
+    first = broken.groupby(frame["series"]).idxmax().to_numpy(int)
+    table = frame[_DESCRIBING].assign(row=labels, failed=broken).take(first).reset_index(drop=True)
 
     numbers = ["series", "source", "independent", "value", "count", "spread"]
     processes = _of_processes(frame.loc[ran & frame["value"].notna(), numbers], table)

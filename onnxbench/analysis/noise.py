@@ -9,7 +9,6 @@ import pandas as pd
 
 from onnxbench.analysis import statistics
 from onnxbench.analysis.baseline import slowdowns
-from onnxbench.analysis.estimates import FIGURES
 from onnxbench.analysis.spikes import against_history
 from onnxbench.analysis.statistics import LARGE, MIN_CASES, Test
 from onnxbench.schema import categorical, cost_sign
@@ -49,10 +48,8 @@ def noise(
         if earlier is not None:
             cases = pairs.take(at)
             logs, groups = slowdowns(earlier, cases), cases["group"].cat.codes.to_numpy()
-            name, test = (
-                "history",
-                against_history(suite["slowdown"].to_numpy(), logs, groups, looks),
-            )
+            test = against_history(suite["slowdown"].to_numpy(), logs, groups, looks)
+            name = "history"
         elif has_processes.iloc[at[0]]:
             name, test = "processes", _between_processes(suite, looks)
         else:
@@ -68,26 +65,26 @@ def _evidence(pairs: pd.DataFrame) -> pd.DataFrame:
 
     A side without repeats borrows the other's. `inverse` turns it into the slowdown's variance.
     """
-    sides = {
-        name: np.array([pairs[f"old_{name}"], pairs[f"new_{name}"]], float) for name in FIGURES
-    }
-    value, variance, dof, repeats = (
-        sides[name] for name in ("value", "variance", "dof", "repeats")
-    )
-    uneven = (sides["stalls"] > 0) | (variance * repeats > 0.15**2)
+
+    def sides(name: str) -> np.ndarray:
+        return np.array([pairs[f"old_{name}"], pairs[f"new_{name}"]], float)
+
+    variance, dof, repeats, processes = map(sides, ["variance", "dof", "repeats", "processes"])
+    uneven = (sides("stalls") > 0) | (variance * repeats > 0.15**2)
     weights = np.where(dof > 0, 1 / repeats.clip(1), 0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         columns = {
-            "slowdown": np.log(value[1] / value[0]) * cost_sign(pairs),
+            "slowdown": np.log(pairs["new_value"] / pairs["old_value"]).to_numpy()
+            * cost_sign(pairs),
             "variance": np.where(dof > 0, variance, 0).sum(axis=0) / weights.sum(axis=0),
             "dof": weights.sum(axis=0) ** 2 / (weights**2 / dof.clip(1)).sum(axis=0),
             "inverse": (1 / repeats).sum(axis=0),
             "averaged": ~np.isnan(variance).all(axis=0),
-            "processes": sides["processes"].max(axis=0),
-            "spiked": (uneven & (sides["processes"] > 1)).any(axis=0),
-            "excess": sides["excess"][1] - sides["excess"][0],
+            "processes": processes.max(axis=0),
+            "spiked": (uneven & (processes > 1)).any(axis=0),
+            "excess": (pairs["new_excess"] - pairs["old_excess"]).to_numpy(),
         }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _shared_variance(suite: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -101,10 +98,10 @@ def _shared_variance(suite: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def _between_processes(suite: pd.DataFrame, looks: int) -> Test:
     slowdown = suite["slowdown"].to_numpy()
     variance, dof = _shared_variance(suite)
-    test = _tested(slowdown, np.sqrt(variance), dof, looks, _TWO_WAYS)
+    margin, real = _tested(slowdown, np.sqrt(variance), dof, looks, _TWO_WAYS)
     # A slow process that the baseline's estimate leaves out may be one way that the case runs.
     # It excuses so much that a doubling still looks large.
-    return test._replace(suspected=slowdown + suite["excess"].to_numpy().clip(-0.25, 0))
+    return Test(margin, real, slowdown + suite["excess"].to_numpy().clip(-0.25, 0))
 
 
 def _one_process(suite: pd.DataFrame, looks: int) -> tuple[str, Test]:
@@ -117,11 +114,13 @@ def _one_process(suite: pd.DataFrame, looks: int) -> tuple[str, Test]:
         if 0 < suite["spiked"].mean() < 0.5:
             tails = 1.0
         dof = np.minimum(_widened(dof, within, error**2), tails)
-        return "suite", _tested(slowdown, error * scale, dof, looks)
+        margin, real = _tested(slowdown, error * scale, dof, looks)
+        return "suite", Test(margin, real, _suspected(slowdown, margin))
     unseen = np.where(suite["processes"] < 3, 2 * PROCESS_NOISE**2, statistics.MIN_NOISE**2)
     error = np.sqrt(within + unseen)
-    test = _tested(slowdown, error, np.minimum(_widened(dof, within, error**2), PROCESS_DOF), looks)
-    test = test._replace(margin=np.where(averaged, test.margin, np.nan), real=test.real | ~averaged)
+    dof = np.minimum(_widened(dof, within, error**2), PROCESS_DOF)
+    margin, real = _tested(slowdown, error, dof, looks)
+    test = Test(np.where(averaged, margin, np.nan), real | ~averaged, _suspected(slowdown, margin))
     return "one_process" if averaged.all() else "nothing", test
 
 
@@ -133,20 +132,23 @@ def _widened(dof: np.ndarray, part: np.ndarray, whole: np.ndarray) -> np.ndarray
 
 def _tested(
     slowdown: np.ndarray, error: np.ndarray, dof: np.ndarray, looks: int, least: float = LARGE
-) -> Test:
-    """A change is real if it is a discovery among the suite's, or too large to be anything else.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The margin of each change, and whether it is real.
 
-    That is a size which noise would hardly give any typical case of this suite.
+    It is if it is a discovery among the suite's, or of a size that noise would hardly give any
+    typical case of this suite.
     """
     margin = error * statistics.quantile(dof.clip(2))  # 1 would excuse any change
     found = statistics.discoveries(statistics.p_values(slowdown, error, dof), looks)
     rarely = statistics.FALSE_DISCOVERY_RATE / looks / len(slowdown)
     reach = np.median(error) * statistics.quantile(np.median(dof, keepdims=True), rarely)
-    huge = np.abs(slowdown) > np.maximum(
-        reach.clip(least if len(slowdown) >= MIN_CASES else LARGE, HUGE), margin
-    )
-    # A smaller slowdown is as suspect if it is far outside its interval, or if the suite has it.
+    huge = reach.clip(least if len(slowdown) >= MIN_CASES else LARGE, HUGE)
+    return margin, found | (np.abs(slowdown) > np.maximum(huge, margin))
+
+
+def _suspected(slowdown: np.ndarray, margin: np.ndarray) -> np.ndarray:
+    """A small slowdown counts as large if it is far outside its interval, or the suite has it."""
     is_clear = slowdown > np.maximum(4 * margin, np.log(1.2))
     suite_slowdown = slowdown.mean() * (len(slowdown) >= MIN_CASES)
     is_common = np.minimum(slowdown, suite_slowdown) > _SUITE_SLOWER
-    return Test(margin, found | huge, np.where(is_clear | is_common, np.inf, slowdown))
+    return np.where(is_clear | is_common, np.inf, slowdown)

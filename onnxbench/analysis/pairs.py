@@ -7,12 +7,14 @@ from onnxbench.analysis.estimates import FIGURES
 from onnxbench.analysis.likeness import clock_ticks
 from onnxbench.schema import ACCURACY, CASE, SERIES, Array, group_numbers, is_metric
 
+_DESCRIBING = ["group", "unit", "better", "note", "row"]
+
 
 def pair(old: pd.DataFrame, new: pd.DataFrame, by: str, candidates: list[str]) -> pd.DataFrame:
     """A row per candidate, case and metric that either side has. `by` is `run` or `variant`.
 
-    It is the candidate's estimate (or the baseline's, if only that has one), with these columns:
-
+    group, unit, better, note, row
+        Those of the candidate's estimate, or of the baseline's if only that is present.
     old_*, new_*
         Each side's `FIGURES`, `failed`, `status`, `note`, `env` and clock `tick`; whether it is
         `listed` at all; and whether it is `present`, as a number or as a failure.
@@ -24,29 +26,16 @@ def pair(old: pd.DataFrame, new: pd.DataFrame, by: str, candidates: list[str]) -
         Whether the case shares its name with others, and the sides have unequal numbers of them.
     """
     labels = pd.DataFrame({by: pd.Series(candidates, dtype=new[by].dtype)})
-    both = pd.concat([old, new], ignore_index=True)
-    both["tick"] = clock_ticks(both)
-    sides = both[[*SERIES, *FIGURES, "failed", "status", "note", "env", "tick"]].assign(
-        at=both.index
-    )
-    once_per_candidate = sides[: len(old)].drop(columns=by).merge(labels, how="cross")
-    merged = _prefixed(once_per_candidate, "old").merge(
-        _prefixed(sides[len(old) :], "new"), on=SERIES, how="outer"
-    )
+    once_per_candidate = _numbered(old, "old").drop(columns=by).merge(labels, how="cross")
+    merged = once_per_candidate.merge(_numbered(new, "new"), on=SERIES, how="outer")
     within = "variant" if by == "run" else "run"
     merged = merged.sort_values([by, within, "key", "metric"], ignore_index=True)
-    flags = {}
-    for side in ("old", "new"):
-        flags[f"{side}_listed"] = merged[f"{side}_at"].notna()
-        flags[f"{side}_failed"] = merged[f"{side}_failed"].eq(True)
-        flags[f"{side}_present"] = flags[f"{side}_failed"] | merged[f"{side}_value"].notna()
-    merged = merged.assign(**flags)
+    old_at, new_at = (merged[side].fillna(-1).to_numpy(int) for side in ("old", "new"))
+    pairs = merged[SERIES].assign(**_side(old, old_at, "old"), **_side(new, new_at, "new"))
 
-    at = merged["new_at"].where(merged["new_present"] | ~merged["old_listed"], merged["old_at"])
-    described = both.drop(columns=[*SERIES, *FIGURES, "failed", "env", "tick"]).take(
-        at.to_numpy(int)
-    )
-    pairs = pd.concat([merged, described.reset_index(drop=True)], axis=1)
+    both = pd.concat([old[_DESCRIBING], new[_DESCRIBING]], ignore_index=True)
+    at = np.where(pairs["new_present"] | ~pairs["old_listed"], len(old) + new_at, old_at)
+    pairs[_DESCRIBING] = both.take(at).reset_index(drop=True)
     pairs["case"] = group_numbers(pairs, CASE)
     pairs["blank"] = pairs["new_listed"] & ~pairs["new_present"]
     pairs["blank"] &= in_case(pairs, pairs["new_status"] == "ok")
@@ -86,8 +75,19 @@ def perfect_accuracy(rows: pd.DataFrame) -> pd.Series:
     return pd.Series(np.select([is_error, agrees], [0.0, 1.0], np.nan), rows.index)
 
 
-def _prefixed(side: pd.DataFrame, prefix: str) -> pd.DataFrame:
-    return side.rename(columns=lambda name: name if name in SERIES else f"{prefix}_{name}")
+def _numbered(table: pd.DataFrame, side: str) -> pd.DataFrame:
+    """Only the names are merged, since a merge copies all of its columns several times."""
+    return table[SERIES].assign(**{side: np.arange(len(table))})
+
+
+def _side(table: pd.DataFrame, at: Array, side: str) -> dict[str, pd.Series]:
+    """The columns of one side, from the rows at these positions. -1 is a row that it lacks."""
+    table = table.assign(tick=clock_ticks(table)).reset_index(drop=True)
+    rows = table[[*FIGURES, "status", "note", "env", "tick"]].reindex(at).reset_index(drop=True)
+    rows["failed"] = table["failed"].reindex(at, fill_value=False).to_numpy()
+    rows["listed"] = at >= 0
+    rows["present"] = rows["failed"] | rows["value"].notna()
+    return {f"{side}_{name}": column for name, column in rows.items()}
 
 
 def _unequal_namesakes(pairs: pd.DataFrame) -> pd.Series:

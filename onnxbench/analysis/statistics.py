@@ -65,7 +65,7 @@ def typical_values(
             repeats[these] = kept
     columns = {"value": value, "worst": worst, "variance": variance, "dof": dof}
     counts = {"repeats": repeats, "samples": samples, "stalls": samples - repeats, "excess": excess}
-    return pd.DataFrame({**columns, **counts})
+    return pd.DataFrame({**columns, **counts}, copy=False)
 
 
 def stalls(logs: Array, suite: Array) -> Array:
