@@ -9,8 +9,8 @@ from .analysis.summarize import summarize as summarize
 from .errors import OnnxBenchError as OnnxBenchError
 from .loading.load import inventory as inventory
 from .loading.load import load as load
+from .loading.load_sides import load_sides as load_sides
 from .loading.parquet import save as save
-from .loading.sides import load_sides as load_sides
 from .reporting.bundled import example as example
 from .reporting.report import report as report
 from .runtime.ab import ab as ab
@@ -19,7 +19,7 @@ from .runtime.accuracy.evaluate import evaluate as evaluate
 from .runtime.accuracy.locate import locate as locate
 from .runtime.accuracy.locate import locate_variants as locate_variants
 from .runtime.accuracy.sensitivity import sensitivity as sensitivity
-from .runtime.generation.measure import measure_generation as measure_generation
+from .runtime.generation.first_tokens import measure_generation as measure_generation
 from .runtime.model.model import Model as Model
 from .runtime.timing.measure import measure as measure
 from .schema import main_metric as main_metric

@@ -20,3 +20,9 @@ def test_imports_point_one_way(layer):
     imported = set(re.findall(r"^\s*from onnxbench(?:\.| import )(\w+)", source, re.M))
     assert imported <= SHARED | MAY_IMPORT[layer] | {layer}
     assert layer == "runtime" or not re.search(r"(import|from) onnxruntime\b", source)
+
+
+def test_no_two_modules_have_one_name():
+    names = [path.stem for path in (ROOT / "onnxbench").rglob("[!_]*.py")]
+    assert len(names) > 100
+    assert sorted(names) == sorted(set(names))

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import msgspec
 
-from onnxbench.analysis.arguments import check_threshold
+from onnxbench.analysis.choices import check_threshold
 from onnxbench.errors import OnnxBenchError
 
 Limits = Mapping[str, float | str]

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.arguments import Labels, check_threshold, choose_metrics
 from onnxbench.analysis.baseline import MIN_HISTORY, oldest_first, pooled
+from onnxbench.analysis.choices import Labels, check_threshold, choose_metrics
 from onnxbench.analysis.estimates import estimates, weights, with_own_columns
 from onnxbench.analysis.judge import (
     ERROR_FLOOR,

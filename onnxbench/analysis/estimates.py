@@ -18,7 +18,7 @@ from onnxbench.schema import (
     is_metric,
 )
 
-FIGURES = ["value", "variance", "dof", "repeats", "processes", "samples", "stalls", "excess"]
+ESTIMATE = ["value", "variance", "dof", "repeats", "processes", "samples", "stalls", "excess"]
 _DESCRIBING = [*SERIES, "group", "unit", "better", "status", "note", "env"]
 _NEVER_NEGATIVE = (*MAIN_TIMES, *ERRORS, *SIZES, "throughput", "accuracy")
 
@@ -130,7 +130,7 @@ def _of_series(processes: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
         between["processes"], between["samples"] = between["samples"], within["samples"].sum()
         between[["stalls", "excess"]] += within[["stalls", "excess"]].min()  # what all of them do
         found = found.mask(between["processes"] > 1, between, axis=0)
-    return found[FIGURES].fillna({"samples": 0, "processes": 0, "dof": 0})
+    return found[ESTIMATE].fillna({"samples": 0, "processes": 0, "dof": 0})
 
 
 def reduced(values: pd.Series, series: pd.Series, table: pd.DataFrame) -> pd.DataFrame:

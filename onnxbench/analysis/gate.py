@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.budget import BudgetPath, Limits, Rule, Waiver, read_budget
-from onnxbench.analysis.compare import checked_comparison, with_threshold
+from onnxbench.analysis.compare import as_comparison, with_threshold
 from onnxbench.analysis.judge import DOUBTS
 from onnxbench.errors import OnnxBenchError
 from onnxbench.schema import (
@@ -30,7 +30,7 @@ _FRACTIONS = ["accuracy", "cosine", "min_cosine", "top1_agreement"]
 
 
 def review(
-    cmp: pd.DataFrame,
+    cmp_or_df: pd.DataFrame,
     limits: Limits | None = None,
     allow_missing: bool = False,
     budget: BudgetPath = None,
@@ -47,7 +47,7 @@ def review(
     rejected
         Whether it has a cause that neither a waiver nor `allow_unsure` excuses.
     """
-    cmp = checked_comparison(cmp)
+    cmp = as_comparison(cmp_or_df)
     _refuse_nothing_to_judge(cmp)
     if not isinstance(limits, Mapping | None):
         raise OnnxBenchError(f"limits must be a dict such as {{'rmse': 0.01}}, not {limits!r}.")

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.arguments import Labels, check_threshold, choose_metrics
 from onnxbench.analysis.budget import BudgetPath, read_budget
+from onnxbench.analysis.choices import Labels, check_threshold, choose_metrics
 from onnxbench.analysis.compare import directed
 from onnxbench.analysis.estimates import estimates
 from onnxbench.analysis.gate import thresholds

@@ -27,7 +27,7 @@ VERDICTS = ["failed", "missing", "worse", "unsure", "better", "fixed", "same", "
 THRESHOLD, ERROR_GROWTH, ERROR_FLOOR = 0.05, 2.0, 1e-3
 SIZE_GROWTH = 1.5
 # With one of these caveats, the numbers cannot be taken as they stand: the row is `unsure`.
-DOUBTS = ["zero", "stalls", "shapes"]
+DOUBTS = ["zero", "mostly_stalls", "shapes"]
 
 
 class Rules(NamedTuple):
@@ -69,9 +69,9 @@ def judge(
             "namesakes": rows["ambiguous"] & ~presence["failed"],
             "shapes": timed & differs_in(rows, "inputs_shapes"),
             "zero": timed & (new == 0) & (gain > 0) & ~one_tick,
-            "stalls": timed & (stalled > np.where(stalls_are_new, 2, 8)),
+            "mostly_stalls": timed & (stalled > np.where(stalls_are_new, 2, 8)),
             "tick": timed & one_tick & matters,
-            "stall": timed & (stalled > 2),
+            "stalled": timed & (stalled > 2),
             "profiled": timed & differs_in(rows, "profiled", absent=False),
             "inputs": rows["measured"] & differs_in(rows, "inputs_hash"),
         },

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.estimates import FIGURES
+from onnxbench.analysis.estimates import ESTIMATE
 from onnxbench.analysis.likeness import clock_ticks
 from onnxbench.schema import ACCURACY, CASE, SERIES, Array, group_numbers, is_metric
 
@@ -16,7 +16,7 @@ def pair(old: pd.DataFrame, new: pd.DataFrame, by: str, candidates: list[str]) -
     group, unit, better, note, row
         Those of the candidate's estimate, or of the baseline's if only that is present.
     old_*, new_*
-        Each side's `FIGURES`, `failed`, `status`, `note`, `env` and clock `tick`; whether it is
+        Each side's `ESTIMATE`, `failed`, `status`, `note`, `env` and clock `tick`; whether it is
         `listed` at all; and whether it is `present`, as a number or as a failure.
     case
         A number for the run, variant and key.
@@ -83,7 +83,7 @@ def _numbered(table: pd.DataFrame, side: str) -> pd.DataFrame:
 def _side(table: pd.DataFrame, at: Array, side: str) -> dict[str, pd.Series]:
     """The columns of one side, from the rows at these positions. -1 is a row that it lacks."""
     table = table.assign(tick=clock_ticks(table)).reset_index(drop=True)
-    rows = table[[*FIGURES, "status", "note", "env", "tick"]].reindex(at).reset_index(drop=True)
+    rows = table[[*ESTIMATE, "status", "note", "env", "tick"]].reindex(at).reset_index(drop=True)
     rows["failed"] = table["failed"].reindex(at, fill_value=False).to_numpy()
     rows["listed"] = at >= 0
     rows["present"] = rows["failed"] | rows["value"].notna()

@@ -3,7 +3,7 @@
 import pandas as pd
 from natsort import natsorted
 
-from onnxbench.analysis.arguments import Labels, choose
+from onnxbench.analysis.choices import Labels, choose
 from onnxbench.errors import OnnxBenchError
 from onnxbench.order import names_say_reversed, order_of_runs
 from onnxbench.schema import checked, env_field, used

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from onnxbench.analysis.arguments import choose
+from onnxbench.analysis.choices import choose
 from onnxbench.analysis.compare import compare
 from onnxbench.analysis.judge import THRESHOLD
 from onnxbench.analysis.pairs import perfect_accuracy
 from onnxbench.analysis.sides import reference_variant
 from onnxbench.schema import ACCURACY, PART_TIMES, env_field, is_metric, main_metric, used
 
-FIGURES = ["max_abs_error", "cosine", "top1_agreement", "accuracy"]
-FIGURES += ["matching_tokens", "word_error_rate"]
+SHOWN_ACCURACY = ["max_abs_error", "cosine", "top1_agreement", "accuracy"]
+SHOWN_ACCURACY += ["matching_tokens", "word_error_rate"]
 _CASE = ["run", "key", "variant"]
 _RATIOS = ["speedup", "speedup_low", "speedup_high"]
 
@@ -38,7 +38,7 @@ def variants_table(
     table["verdict"] = table["verdict"].mask(cause == "failed", "failed")
     is_reference = table.index.get_level_values("variant") == reference
     is_reference &= env_field(frame, "saved_reference") is None  # which is no variant
-    for name in (name for name in FIGURES if name in used(reviewed, "metric")):
+    for name in (name for name in SHOWN_ACCURACY if name in used(reviewed, "metric")):
         figures = rows[rows["metric"] == name]
         table[name] = figures["value"]
         implied = is_reference & (cause != "failed") & ~table.index.isin(figures.index)

@@ -11,9 +11,9 @@ from contextlib import redirect_stdout, suppress
 from typing import TextIO
 
 import onnxbench as ob
-from onnxbench.cli import evaluating, judging, listing, measuring, notebooks
+from onnxbench.cli import judging, listing, measuring, notebooks
 from onnxbench.cli.arguments import with_flags
-from onnxbench.cli.outputs import UNSURE
+from onnxbench.cli.conclusion import UNSURE
 from onnxbench.errors import OnnxBenchError
 from onnxbench.views.wording import printable
 
@@ -65,6 +65,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"onnxbench {ob.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for family in (judging, measuring, evaluating, notebooks, listing):
+    for family in (judging, measuring, notebooks, listing):
         family.add_commands(commands)
     return parser

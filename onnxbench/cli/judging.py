@@ -9,7 +9,7 @@ from typing import Any
 import onnxbench as ob
 from onnxbench.atomic import replacing
 from onnxbench.cli import arguments
-from onnxbench.cli.outputs import conclude, protect_inputs, with_suffix
+from onnxbench.cli.conclusion import conclude, protect_inputs, with_suffix
 from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
 from onnxbench.views.wording import plural

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnxbench as ob
 from onnxbench.cli import arguments
-from onnxbench.cli.outputs import exit_code
+from onnxbench.cli.conclusion import exit_code
 from onnxbench.reporting.bundled import copy_notebooks
 
 

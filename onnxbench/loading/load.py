@@ -12,12 +12,12 @@ import pandas as pd
 
 from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
+from onnxbench.loading.archives import gather_saved, open_saved, place_saved
 from onnxbench.loading.copies import without_copies
 from onnxbench.loading.keys import assign_keys, move_to_variant
 from onnxbench.loading.reading import UNKNOWN_FORMAT, read_members
 from onnxbench.loading.repeats import gather_sides, mark_repeats
 from onnxbench.loading.runs import in_order, settle_labels
-from onnxbench.loading.saved import gather_saved, open_saved, place_saved
 from onnxbench.loading.sources import Member, Part, Run, key_stem, label_runs, resolve
 from onnxbench.readers.results import Options, Results, to_frame
 from onnxbench.readers.table import explain

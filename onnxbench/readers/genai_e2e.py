@@ -2,9 +2,9 @@
 
 from math import nan
 
-from onnxbench.readers.cases import RATE, SIZE, TIME, Case, collected, flattened
 from onnxbench.readers.file import File
 from onnxbench.readers.results import Options, Results, scaled
+from onnxbench.readers.settings import RATE, SIZE, TIME, Case, collected, flattened
 
 _METRICS = {
     "wall_clock_time_s": ("time", 1.0, TIME),

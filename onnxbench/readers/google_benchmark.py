@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxbench.readers.cases import as_env, crashes, told_apart
 from onnxbench.readers.file import File, objects_with
 from onnxbench.readers.names import interpret_extra
 from onnxbench.readers.results import Options, Results, named, parse_time
+from onnxbench.readers.settings import as_env, crashes, told_apart
 from onnxbench.readers.table.cells import to_numbers
 from onnxbench.readers.table.grid import from_text
 from onnxbench.schema import Array

@@ -11,10 +11,10 @@ from xml.parsers import expat
 
 import numpy as np
 
-from onnxbench.readers.cases import Settings, as_env
 from onnxbench.readers.file import File
 from onnxbench.readers.names import interpret_extra
 from onnxbench.readers.results import Options, Results, numbered
+from onnxbench.readers.settings import Settings, as_env
 from onnxbench.schema import Array
 
 Record = dict[str, Any]

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxbench.readers.cases import Case, collected, crashes
 from onnxbench.readers.file import File, objects_with
 from onnxbench.readers.results import Options, Results
+from onnxbench.readers.settings import Case, collected, crashes
 from onnxbench.readers.table.cells import to_numbers
 from onnxbench.readers.table.grid import from_markdown, grids_with
 

@@ -2,9 +2,9 @@
 
 import re
 
-from onnxbench.readers.cases import RATE, TIME, Case, collected
 from onnxbench.readers.file import File
 from onnxbench.readers.results import Options, Results
+from onnxbench.readers.settings import RATE, TIME, Case, collected
 
 _TITLE = "MLPerf Results Summary"
 _RATES = {

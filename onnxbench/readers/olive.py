@@ -4,10 +4,10 @@ import re
 from math import nan
 from typing import Any
 
-from onnxbench.readers.cases import Settings, as_env, flattened, told_apart
 from onnxbench.readers.file import File, is_json_lines
 from onnxbench.readers.names import interpret, words
 from onnxbench.readers.results import Options, Results, numbered, scaled
+from onnxbench.readers.settings import Settings, as_env, flattened, told_apart
 from onnxbench.schema import meaning
 
 _MARKS = re.compile(

@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from onnxbench.readers.cases import TIME, Case, collected
 from onnxbench.readers.file import File, objects_with
 from onnxbench.readers.names import plain
 from onnxbench.readers.results import Options, Results
+from onnxbench.readers.settings import TIME, Case, collected
 from onnxbench.readers.table.grid import sniff_delimiter
 
 _SECTIONS = ("command_line_parameters", "configuration_setup", "execution_results")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxbench.readers.cases import RATE, SIZE, TIME, Case, collected, flattened
 from onnxbench.readers.file import File
 from onnxbench.readers.results import Options, Results, scaled
+from onnxbench.readers.settings import RATE, SIZE, TIME, Case, collected, flattened
 from onnxbench.units import UNITS
 
 _MAIN_PHASES = ("forward", "generate", "call", "train", "overall")

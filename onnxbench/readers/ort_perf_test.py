@@ -2,9 +2,9 @@
 
 import re
 
-from onnxbench.readers.cases import TIME, Case, collected, crashes
 from onnxbench.readers.file import File
 from onnxbench.readers.results import Options, Results
+from onnxbench.readers.settings import TIME, Case, collected, crashes
 from onnxbench.units import value_in
 
 # The result file has commas; a spreadsheet may save it again with quotes or other separators.

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from onnxbench.readers.cases import Case, collected, flattened
 from onnxbench.readers.file import File
 from onnxbench.readers.names import interpret_extra
 from onnxbench.readers.results import Options, Results
+from onnxbench.readers.settings import Case, collected, flattened
 
 _MACHINE = ("node", "system", "release", "machine", "python_version")
 

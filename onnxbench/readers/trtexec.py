@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxbench.readers.cases import TIME, Case, Settings, collected
 from onnxbench.readers.file import File
 from onnxbench.readers.results import Options, Results, numbered
+from onnxbench.readers.settings import TIME, Case, Settings, collected
 
 _WARM_UP_MS = 200  # the default of --warmUp
 _FIELDS = {"latencyMs": "time", "computeMs": "compute_time"}

@@ -19,10 +19,10 @@ import onnxruntime as ort
 
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.inputs.cases import Cases, InputSet
-from onnxbench.runtime.inputs.saved import Saved
+from onnxbench.runtime.inputs.data_sets import Saved
 from onnxbench.runtime.inputs.synthesis import read_signature
+from onnxbench.runtime.measurement import Measurement, labelled, message
 from onnxbench.runtime.model.elements import is_extended, kind_of, leaves, to_array
-from onnxbench.runtime.model.files import size_and_hash
 from onnxbench.runtime.model.model import (
     Model,
     Providers,
@@ -32,8 +32,8 @@ from onnxbench.runtime.model.model import (
     is_onnx,
     settings_of,
 )
+from onnxbench.runtime.model.outline import size_and_hash
 from onnxbench.runtime.model.signature import check_feeds
-from onnxbench.runtime.run import Run, labelled, message
 
 ModelLike = Source | Model | Settings | Callable[..., object]
 
@@ -194,7 +194,7 @@ def prepare(
     run: str | None,
     name: str | None,
     key: str | None = None,
-) -> tuple[dict[str, Variant], Cases, Run]:
+) -> tuple[dict[str, Variant], Cases, Measurement]:
     """The variants that load, their cases, and a run in which the other variants have failed.
 
     With a `key`, the inputs are left unread, and are all one case.
@@ -217,7 +217,7 @@ def prepare(
         variants = {}
     paths = {label: _path(model) for label, model in given.items()}
     group = name or next((Path(path).stem for path in paths.values() if path), "model")
-    found = Run(run, group, paths, [key] if key else list(cases.feeds))
+    found = Measurement(run, group, paths, [key] if key else list(cases.feeds))
     for label, why in failures.items():
         found.fail(label, why)
     for label, variant in variants.items():

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.runtime.run import message
+from onnxbench.runtime.measurement import message
 
 LOG_TAIL = 1000
 PR_SET_PDEATHSIG = 1

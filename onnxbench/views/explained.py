@@ -11,7 +11,7 @@ from onnxbench.analysis import compare as comparing
 from onnxbench.analysis import gate as gating
 from onnxbench.analysis.budget import BudgetPath, Limits
 from onnxbench.analysis.judge import DOUBTS
-from onnxbench.analysis.tradeoff import FIGURES, variants_table
+from onnxbench.analysis.tradeoff import SHOWN_ACCURACY, variants_table
 from onnxbench.schema import CASE, as_text, checked
 from onnxbench.units import quantity, told_apart
 from onnxbench.views.wording import brief, times
@@ -20,8 +20,8 @@ Arguments = ParamSpec("Arguments")
 CAVEATS = {
     "zero": "a time of zero was not measured: time more work",
     "tick": "within one tick of the clock",
-    "stalls": "stalls take up much of the candidate's time, and are left out of its number",
-    "stall": "the candidate stalled, and that is left out of its number",
+    "mostly_stalls": "stalls take up much of the candidate's time, and are left out of its number",
+    "stalled": "the candidate stalled, and that is left out of its number",
     "shapes": "the two sides ran on inputs of different shapes",
     "inputs": "the two sides ran on different inputs",
     "profiled": "only one side ran under a profiler, which slows it down",
@@ -67,8 +67,7 @@ def review(
     allow_unsure: bool = False,
 ) -> pd.DataFrame:
     """Every row as the gate reviews it, with its cause and waiver in words, as `reason`."""
-    cmp = comparing.as_comparison(cmp_or_df)
-    rows = noted(gating.review(cmp, limits, allow_missing, budget, allow_unsure))
+    rows = noted(gating.review(cmp_or_df, limits, allow_missing, budget, allow_unsure))
     reasons = {
         row.Index: _cause(row) + _waiver(row) for row in rows[rows["cause"] != ""].itertuples()
     }
@@ -141,7 +140,7 @@ def tradeoff(
     frame = checked(df)
     rows = review(uncompared(frame), limits, budget=budget)
     table = variants_table(frame, rows, baseline, metric)
-    notes = rows[rows["rejected"] | (rows["metric"].isin(FIGURES) & (rows["note"] != ""))]
+    notes = rows[rows["rejected"] | (rows["metric"].isin(SHOWN_ACCURACY) & (rows["note"] != ""))]
     notes = notes.sort_values(["rejected", "verdict"], ascending=[False, True])
     notes = notes.assign(note=np.where(notes["rejected"], notes["reason"], notes["note"]))
     notes = notes.drop_duplicates(CASE).set_index(table.index.names)

@@ -6,7 +6,7 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2, int4
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.runtime.accuracy.discrepancy import EXACT_BLOCK, LARGE, SIZES, discrepancy
+from onnxbench.runtime.accuracy.discrepancy import DISTANCES, EXACT_BLOCK, LARGE, discrepancy
 
 TYPES = [np.float64, np.float32, np.float16, bfloat16, float8_e4m3fn, float8_e5m2, np.int32, int4]
 
@@ -81,7 +81,7 @@ def test_float32_nearest_to_a_threshold_counts_as_in_float64(size):
 def test_squares_neither_overflow_nor_vanish(dtype, scale):
     reference = np.full(LARGE, scale, dtype)
     result = discrepancy(reference, -reference)
-    assert [result[name] / scale for name in SIZES[:3]] == pytest.approx([2, 2, 2])
+    assert [result[name] / scale for name in DISTANCES[:3]] == pytest.approx([2, 2, 2])
     assert (result.cosine, result.sqnr_db) == pytest.approx((-1, 20 * math.log10(0.5)))
 
 
@@ -121,7 +121,7 @@ def test_a_nonfinite_mismatch_is_an_infinite_error(size, left, right):
     reference, actual = np.ones((2, size), np.float32)
     reference[3], actual[3] = left, right
     result = discrepancy(reference, actual)
-    assert [result[name] for name in SIZES] == [math.inf] * 4
+    assert [result[name] for name in DISTANCES] == [math.inf] * 4
     assert (result.nonfinite_mismatches, result.elements_outside_tolerance) == (1, 1)
     assert (result.worst_index, result.sqnr_db) == ((3,), -math.inf)
 
@@ -134,7 +134,7 @@ def test_nonfinite_values_in_the_same_places_agree():
 
 def test_an_all_nan_reference_proves_nothing():
     result = discrepancy(np.full(3, np.nan), np.full(3, np.nan))
-    assert all(math.isnan(result[name]) for name in (*SIZES, "cosine", "sqnr_db"))
+    assert all(math.isnan(result[name]) for name in (*DISTANCES, "cosine", "sqnr_db"))
 
 
 def test_zeros_and_empty_arrays():

@@ -11,7 +11,7 @@ from onnxbench.errors import OnnxBenchError
 from onnxbench.readers.results import Results
 from onnxbench.runtime.generation import engines as server
 from onnxbench.runtime.generation.engines import ADAPTERS, engine_for, greedy
-from onnxbench.runtime.generation.measure import _add_times, keyed_prompts, measure_generation
+from onnxbench.runtime.generation.first_tokens import _add_times, keyed_prompts, measure_generation
 from onnxbench.runtime.generation.speech import word_error_rate
 from onnxbench.schema import IDENTITY
 from tests.runtime.graphs import FP32, only, rows
@@ -75,7 +75,7 @@ def test_a_missing_engine_names_the_install_command_in_a_script_without_a_guard(
     (tmp_path / "model.gguf").write_bytes(b"GGUF")
     (tmp_path / "llama_cpp.py").write_text("raise ModuleNotFoundError('not here')")
     (tmp_path / "script.py").write_text(
-        "from onnxbench.runtime.generation.measure import measure_generation\n"
+        "from onnxbench.runtime.generation.first_tokens import measure_generation\n"
         "print(*measure_generation('model.gguf').note)"
     )
     output = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)

@@ -10,8 +10,8 @@ import pytest
 import onnxbench as ob
 from onnxbench.errors import OnnxBenchError
 from onnxbench.readers.results import Results, to_frame
+from onnxbench.runtime.measurement import Measurement
 from onnxbench.runtime.model.model import Model
-from onnxbench.runtime.run import Run
 from onnxbench.runtime.timing import rounds as timing
 from onnxbench.runtime.timing.rounds import run_rounds
 from onnxbench.schema import IDENTITY
@@ -225,7 +225,9 @@ def test_rounds_interleave_and_rotate():
         order.append(label)
         yield str.upper
 
-    samples = run_rounds(Run(None, "", dict.fromkeys("abc", ""), ["k"]), "abc", turn, 3, False)
+    samples = run_rounds(
+        Measurement(None, "", dict.fromkeys("abc", ""), ["k"]), "abc", turn, 3, False
+    )
     assert ("".join(order), samples["b", "k"]) == ("abcbcacab", ["K"] * 3)
 
 

@@ -1,9 +1,9 @@
 """Any table. The path through it:
 
-files.py    a CSV, Markdown, xlsx, Parquet or JSON file, or a DataFrame -> grids of text (grid.py)
-columns.py  a grid -> the role of each column
-metrics.py  its measurements -> numbers (cells.py), each with a name, a unit and a direction
-rows.py     its other columns -> each row's key and status; then all of it as results
+containers.py  a CSV, Markdown, xlsx, Parquet or JSON file, or a DataFrame -> grids (grid.py)
+columns.py     a grid of text -> the role of each column
+metrics.py     its measurements -> numbers (cells.py), each with a name, a unit and a direction
+rows.py        its other columns -> each row's key and status; then all of it as results
 """
 
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from onnxbench.readers.file import File
 from onnxbench.readers.results import Options, Results
 from onnxbench.readers.table.columns import roles_of
-from onnxbench.readers.table.files import from_frame, grids_in, matches
+from onnxbench.readers.table.containers import from_frame, grids_in, matches
 from onnxbench.readers.table.metrics import measures_of
 from onnxbench.readers.table.rows import to_results
 

@@ -16,13 +16,13 @@ from onnxbench.runtime.model.elements import as_strings, kind_of, to_array
 from onnxbench.schema import Array
 
 ATOL, RTOL = 1e-4, 1e-3
-SIZES = ("max_abs_error", "mean_abs_error", "rmse", "max_rel_error")
+DISTANCES = ("max_abs_error", "mean_abs_error", "rmse", "max_rel_error")
 SIMILARITIES = ("cosine", "sqnr_db")
 COUNTS = (
     *("elements_above_0_1", "elements_above_0_01", "elements_outside_tolerance"),
     *("nonfinite_mismatches", "total_elements"),
 )
-FIGURES = (*SIZES, *SIMILARITIES, *COUNTS)
+FIGURES = (*DISTANCES, *SIMILARITIES, *COUNTS)
 Totals = dict[str, Any]
 # Relative errors are taken against at least this magnitude.
 RELATIVE_FLOOR = 1e-6
@@ -138,7 +138,7 @@ def figures(total: Totals) -> dict[str, Any]:
     if total["is_text"]:
         found |= dict.fromkeys(SIMILARITIES, math.nan)
     if size and total["nonfinite"] == size:
-        found |= dict.fromkeys((*SIZES, *SIMILARITIES), math.nan)
+        found |= dict.fromkeys((*DISTANCES, *SIMILARITIES), math.nan)
     return {name: found[name] for name in (*FIGURES, "worst_index")}
 
 

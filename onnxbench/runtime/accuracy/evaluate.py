@@ -17,10 +17,10 @@ from onnxbench.runtime.accuracy.discrepancy import Totals, figures
 from onnxbench.runtime.accuracy.outputs import Arrays, Outputs, Postprocess, Rules, comparisons
 from onnxbench.runtime.inputs.batches import batches
 from onnxbench.runtime.inputs.cases import Inputs, fingerprint
-from onnxbench.runtime.inputs.saved import Folder, check_unused, saving
+from onnxbench.runtime.inputs.data_sets import Folder, check_unused, saving
+from onnxbench.runtime.measurement import labelled
 from onnxbench.runtime.model.elements import is_extended, kind_of
 from onnxbench.runtime.model.model import Providers
-from onnxbench.runtime.run import labelled
 from onnxbench.runtime.variants import ModelLike, OnnxVariant, prepare, with_shared
 from onnxbench.schema import Array
 

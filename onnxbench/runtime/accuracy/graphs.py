@@ -14,8 +14,8 @@ from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.accuracy.outputs import paired_in_order
 from onnxbench.runtime.inputs.cases import Cases
 from onnxbench.runtime.inputs.synthesis import read_signature
-from onnxbench.runtime.model.files import anchor_weights, read_graph
 from onnxbench.runtime.model.model import Model, Settings, settings_of
+from onnxbench.runtime.model.outline import anchor_weights, read_graph
 
 # The quantizer leaves these to the clipping that quantizing does anyway.
 ACTIVATIONS = ("Relu", "Clip")

@@ -1,4 +1,4 @@
-"""Find the tensor at which two ONNX graphs part."""
+"""Find the tensor at which two ONNX graphs diverge."""
 
 from __future__ import annotations
 

@@ -13,9 +13,9 @@ from onnxbench.runtime.accuracy import discrepancy
 from onnxbench.runtime.accuracy.discrepancy import Totals, figures, merged, totals
 from onnxbench.runtime.accuracy.padding import Padding
 from onnxbench.runtime.inputs.cases import Cases, fingerprint
-from onnxbench.runtime.inputs.saved import Folder, by_name, saving
+from onnxbench.runtime.inputs.data_sets import Folder, by_name, saving
+from onnxbench.runtime.measurement import Measurement
 from onnxbench.runtime.model.elements import leaves, to_array
-from onnxbench.runtime.run import Run
 from onnxbench.runtime.variants import OnnxVariant, Variant
 from onnxbench.schema import Array
 
@@ -179,10 +179,10 @@ class Comparison:
 
 
 def comparisons(
-    run: Run, variants: Mapping[str, Variant], cases: Cases, rules: Rules
+    measurement: Measurement, variants: Mapping[str, Variant], cases: Cases, rules: Rules
 ) -> dict[str, Comparison]:
     """A comparison for each variant that loaded, the reference too."""
-    reference = None if cases.saved else next(iter(run.env))
+    reference = None if cases.saved else next(iter(measurement.env))
     # An export seldom has just the outputs of its module; two ONNX files should agree.
     strict = reference is None or isinstance(variants.get(reference), OnnxVariant)
     return {
@@ -192,29 +192,35 @@ def comparisons(
 
 
 def compare_outputs(
-    run: Run, variants: Mapping[str, Variant], cases: Cases, rules: Rules, folder: Folder | None
+    measurement: Measurement,
+    variants: Mapping[str, Variant],
+    cases: Cases,
+    rules: Rules,
+    folder: Folder | None,
 ) -> None:
     """Run each variant again on each case, and add its errors. Only one is open at a time."""
-    reference = None if cases.saved else next(iter(run.env))
-    by_case = {key: comparisons(run, variants, cases, rules) for key in cases.feeds}
+    reference = None if cases.saved else next(iter(measurement.env))
+    by_case = {key: comparisons(measurement, variants, cases, rules) for key in cases.feeds}
     expected = {}
     for label, variant in variants.items():
-        with run.attempt(label), variant.opened(cases):
-            for key in run.pending(label):
-                with run.attempt(label, key):
+        with measurement.attempt(label), variant.opened(cases):
+            for key in measurement.pending(label):
+                with measurement.attempt(label, key):
                     feeds, found = cases.feeds[key], by_case[key]
                     if cases.saved:
-                        expected[key] = cases.saved.outputs(run.keys.index(key), feeds)
+                        expected[key] = cases.saved.outputs(measurement.keys.index(key), feeds)
                     elif label == reference:
                         expected[key] = variant.run(feeds)
                     if key in expected:
                         found[label].add(feeds, expected[key])
-                        found[label].record(run.results[label, key], found.get(reference or ""))
+                        found[label].record(
+                            measurement.results[label, key], found.get(reference or "")
+                        )
                     else:
-                        run.not_compared(label, key, "max_abs_error")
+                        measurement.not_compared(label, key, "max_abs_error")
     with saving(folder) as save:
         for key, feeds in cases.feeds.items():
-            run.case_env[key] = fingerprint(feeds)
+            measurement.case_env[key] = fingerprint(feeds)
             if key in expected:
                 save(feeds, rules.chosen(expected[key]))
 
@@ -227,7 +233,7 @@ def paired_in_order(reference: Sequence[str], actual: Sequence[str]) -> dict[str
 
 def _worst(outputs: list[Arrays]) -> dict[str, float]:
     """The largest errors, the lowest similarities, and the counts summed."""
-    rules = dict.fromkeys(discrepancy.SIZES, max) | dict.fromkeys(discrepancy.COUNTS, sum)
+    rules = dict.fromkeys(discrepancy.DISTANCES, max) | dict.fromkeys(discrepancy.COUNTS, sum)
     worst = {}
     for metric in (*discrepancy.FIGURES, "min_cosine", "top1_agreement"):
         # A similarity is NaN where it has no meaning, as for strings.

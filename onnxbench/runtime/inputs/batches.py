@@ -8,9 +8,9 @@ from tqdm.auto import tqdm
 
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.inputs.cases import NO_INPUTS, Cases, InputSet, read_set
-from onnxbench.runtime.inputs.saved import by_name
+from onnxbench.runtime.inputs.data_sets import by_name
+from onnxbench.runtime.measurement import check_counts
 from onnxbench.runtime.model.elements import to_array
-from onnxbench.runtime.run import check_counts
 from onnxbench.schema import Array
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from natsort import natsorted
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.runtime.inputs.saved import Saved, by_name, read_tensors
+from onnxbench.runtime.inputs.data_sets import Saved, by_name, read_tensors
 from onnxbench.runtime.inputs.synthesis import (
     DERIVED,
     Signature,

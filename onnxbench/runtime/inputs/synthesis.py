@@ -14,8 +14,8 @@ import numpy as np
 
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.model.elements import kind_of, whole_range
-from onnxbench.runtime.model.files import read_graph
 from onnxbench.runtime.model.model import Model
+from onnxbench.runtime.model.outline import read_graph
 from onnxbench.runtime.model.signature import Spec
 from onnxbench.schema import Array
 

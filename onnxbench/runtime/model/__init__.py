@@ -1,1 +1,1 @@
-"""An ONNX model on onnxruntime, and the other things that can be a variant."""
+"""An ONNX model on onnxruntime."""

@@ -15,11 +15,11 @@ import onnxruntime as ort
 from numpy.typing import ArrayLike
 
 from onnxbench.errors import OnnxBenchError
+from onnxbench.runtime.measurement import check_counts
 from onnxbench.runtime.model.binding import CPU, QUIET, Binding, from_value, to_value
 from onnxbench.runtime.model.elements import is_extended
-from onnxbench.runtime.model.files import Outline
+from onnxbench.runtime.model.outline import Outline
 from onnxbench.runtime.model.signature import Spec, check_feeds, read_spec
-from onnxbench.runtime.run import check_counts
 from onnxbench.schema import Array
 
 Source = str | os.PathLike[str] | bytes | onnx.ModelProto

@@ -13,9 +13,9 @@ import pandas as pd
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.accuracy.outputs import Outputs, Rules, compare_outputs
 from onnxbench.runtime.inputs.cases import ONLY_CASE, Cases, Inputs, Shapes
-from onnxbench.runtime.inputs.saved import Folder, by_name, check_unused
+from onnxbench.runtime.inputs.data_sets import Folder, by_name, check_unused
+from onnxbench.runtime.measurement import Measurement, check_counts, check_seconds, labelled
 from onnxbench.runtime.model.model import Providers, is_onnx, settings_of
-from onnxbench.runtime.run import Run, check_counts, check_seconds, labelled
 from onnxbench.runtime.timing.profile import add_profiles
 from onnxbench.runtime.timing.rounds import add_latencies, let_threads_rest, run_rounds, time_calls
 from onnxbench.runtime.timing.trial import Trial, try_loading, try_running
@@ -135,7 +135,7 @@ def _thread_counts(threads: Any, models: dict[str, Any]) -> dict[int | None, str
 
 
 def _add_times(
-    run: Run,
+    measurement: Measurement,
     variants: dict[str, Variant],
     cases: Cases,
     rounds: int,
@@ -155,9 +155,9 @@ def _add_times(
             else:
                 let_threads_rest()
 
-    samples = run_rounds(run, variants, turn, rounds, progress)
+    samples = run_rounds(measurement, variants, turn, rounds, progress)
     for (label, key), times in samples.items():
-        results = run.results[label, key]
+        results = measurement.results[label, key]
         add_latencies(results, times, _batch_size(cases, key))
         results.add("load_time", load_times[label] or None, independent=False)
         results.add("model_size", variants[label].size)

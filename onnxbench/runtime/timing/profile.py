@@ -12,8 +12,8 @@ import pandas as pd
 
 from onnxbench.loading.load import load
 from onnxbench.runtime.inputs.cases import ONLY_CASE, Cases
+from onnxbench.runtime.measurement import Measurement
 from onnxbench.runtime.model.model import Model
-from onnxbench.runtime.run import Run
 from onnxbench.runtime.timing.rounds import run_rounds
 from onnxbench.runtime.variants import OnnxVariant
 from onnxbench.schema import PART_TIMES
@@ -25,7 +25,7 @@ PART = ["metric", "key", "group"]
 
 
 def add_profiles(
-    run: Run,
+    measurement: Measurement,
     variants: dict[str, OnnxVariant],
     cases: Cases,
     times: dict[tuple[str, str], float],
@@ -37,17 +37,21 @@ def add_profiles(
     def turn(label: str) -> nullcontext[Callable[[str], pd.Series]]:
         return nullcontext(partial(_profile, variants[label], cases))
 
-    profiles = run_rounds(run, variants, turn, min(rounds, MAX_ROUNDS), progress, "profiling")
+    profiles = run_rounds(
+        measurement, variants, turn, min(rounds, MAX_ROUNDS), progress, "profiling"
+    )
     for (label, key), samples in profiles.items():
         table = pd.concat(samples, axis=1, ignore_index=True).fillna(0)
-        whole = run.results[label, key]
+        whole = measurement.results[label, key]
         prefix = "" if whole.cases == [ONLY_CASE] else f"{whole.cases[0]}/"
-        run.results[label, f"{key}/"] = results = replace(whole, cases=[], groups=[], columns=[])
+        measurement.results[label, f"{key}/"] = results = replace(
+            whole, cases=[], groups=[], columns=[]
+        )
         for (metric, name, op_type), values in zip(table.index, table.to_numpy(), strict=True):
             results.add(metric, values, len(results.cases), independent=False)
             results.cases.append(prefix + name)
             results.groups.append(op_type)
-        run.case_env[f"{key}/"] = run.case_env.get(key, {}) | {"clock_tick": 1e-6}
+        measurement.case_env[f"{key}/"] = measurement.case_env.get(key, {}) | {"clock_tick": 1e-6}
         total = table.query("metric == 'op_time'").sum().median()
         whole.add("profile_coverage", total / times[label, key])
 

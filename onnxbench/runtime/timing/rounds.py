@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from onnxbench.collector import collector_paused
 from onnxbench.readers.results import Results
-from onnxbench.runtime.run import Run
+from onnxbench.runtime.measurement import Measurement
 from onnxbench.schema import Array
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ TAILS = {"time_p90": 90, "time_p99": 99}
 
 
 def run_rounds(
-    run: Run,
+    measurement: Measurement,
     variants: Iterable[str],
     turn: Callable[[str], AbstractContextManager[Callable[[str], T]]],
     rounds: int,
@@ -39,20 +39,20 @@ def run_rounds(
     """
     labels = list(variants)
     # Rounds share a process, so they are not independent. Between these variants they are fair.
-    for env in run.env.values():
+    for env in measurement.env.values():
         env["interleaved"] = True
     # The order rotates, so that no variant is always first.
     order = [labels[(n + k) % len(labels)] for n in range(rounds) for k in range(len(labels))]
     samples = defaultdict(list)
     # None leaves it to tqdm: a notebook gets a bar, and a stderr that is no terminal gets none.
     bar = tqdm(order, desc=title, leave=False, disable=None if progress else True)
-    for label in filter(run.pending, bar):
+    for label in filter(measurement.pending, bar):
         bar.set_postfix_str(label)
-        with run.attempt(label), turn(label) as measure_case:
-            for key in run.pending(label):
-                with run.attempt(label, key):
+        with measurement.attempt(label), turn(label) as measure_case:
+            for key in measurement.pending(label):
+                with measurement.attempt(label, key):
                     samples[label, key].append(measure_case(key))
-    return {case: found for case, found in samples.items() if case not in run.failures}
+    return {case: found for case, found in samples.items() if case not in measurement.failures}
 
 
 def let_threads_rest() -> None:

@@ -9,9 +9,9 @@ from typing import Any
 from onnxbench.errors import OnnxBenchError
 from onnxbench.readers.results import Results
 from onnxbench.runtime.inputs.cases import Cases
+from onnxbench.runtime.measurement import Measurement
 from onnxbench.runtime.model.model import Model, Providers, Settings, open_session, settings_of
 from onnxbench.runtime.model.signature import check_feeds
-from onnxbench.runtime.run import Run
 from onnxbench.runtime.variants import OnnxVariant
 from onnxbench.runtime.worker import Worker, WorkerDied
 
@@ -27,14 +27,16 @@ def try_loading(worker: Worker, model: Any, providers: Providers) -> Any:
     return model
 
 
-def try_running(worker: Worker, run: Run, variants: dict[str, OnnxVariant], cases: Cases) -> None:
+def try_running(
+    worker: Worker, measurement: Measurement, variants: dict[str, OnnxVariant], cases: Cases
+) -> None:
     """Add each case's peak memory, or fail the case if it is fatal."""
     for label, variant in variants.items():
         specs = variant.signature.inputs
-        for key in run.pending(label):
-            with run.attempt(label, key):
+        for key in measurement.pending(label):
+            with measurement.attempt(label, key):
                 feeds = check_feeds(specs, cases.for_model(cases.feeds[key], list(specs.values())))
-                _add_peak(run.results[label, key], worker, variant.settings, feeds)
+                _add_peak(measurement.results[label, key], worker, variant.settings, feeds)
 
 
 def _add_peak(results: Results, worker: Worker, settings: Settings, feeds: dict[str, Any]) -> None:

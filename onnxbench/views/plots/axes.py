@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from onnxbench.analysis.arguments import choose
+from onnxbench.analysis.choices import choose
 from onnxbench.schema import Array, as_text, main_metric
 from onnxbench.units import quantity, scale_for
 from onnxbench.views.markup import picture

@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from natsort import natsort_keygen
 
-from onnxbench.analysis.arguments import choose
+from onnxbench.analysis.choices import choose
 from onnxbench.analysis.efficiency import efficiency, time_shares
 from onnxbench.analysis.estimates import estimates
 from onnxbench.analysis.sides import run_order

@@ -12,7 +12,7 @@ import onnxruntime_genai as og
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.generation.engines import OTHER, SPEECH, TEXT, TEXT_AND_IMAGES, greedy
 from onnxbench.runtime.generation.speech import as_wav
-from onnxbench.runtime.model.files import Outline, size_and_hash
+from onnxbench.runtime.model.outline import Outline, size_and_hash
 from onnxbench.schema import Array
 
 THREADS = "intra_op_num_threads"

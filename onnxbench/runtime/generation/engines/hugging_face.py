@@ -12,7 +12,7 @@ from transformers.utils.hub import cached_file
 from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.generation.engines import OTHER, SPEECH, TEXT, TEXT_AND_IMAGES, greedy
 from onnxbench.runtime.generation.speech import SAMPLE_RATE
-from onnxbench.runtime.model.files import size_and_hash
+from onnxbench.runtime.model.outline import size_and_hash
 from onnxbench.schema import Array
 
 # transformers 5 is renaming the argument, and a model ignores a name that it does not know.

@@ -8,7 +8,7 @@ import llama_cpp
 import numpy as np
 
 from onnxbench.runtime.generation.engines import TEXT, greedy
-from onnxbench.runtime.model.files import size_and_hash
+from onnxbench.runtime.model.outline import size_and_hash
 
 
 class Engine:

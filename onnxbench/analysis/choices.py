@@ -1,4 +1,4 @@
-"""Checks of the arguments that several functions share."""
+"""Checks of what a caller chooses: labels, metrics and a threshold."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real

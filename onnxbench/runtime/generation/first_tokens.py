@@ -30,7 +30,7 @@ from onnxbench.runtime.generation.engines import (
     engine_for,
 )
 from onnxbench.runtime.inputs.cases import fingerprint
-from onnxbench.runtime.run import Run, check_counts, check_seconds, labelled
+from onnxbench.runtime.measurement import Measurement, check_counts, check_seconds, labelled
 from onnxbench.runtime.timing.rounds import let_threads_rest, run_rounds
 from onnxbench.runtime.worker import Worker
 
@@ -115,7 +115,7 @@ def measure_generation(
     threads = int(threads or loky.cpu_count(only_physical_cores=True))
     reference = next(iter(paths))
     group = name or Path(paths[reference]).name.removesuffix(".gguf") or "model"
-    found = Run(run, group, paths, list(texts))
+    found = Measurement(run, group, paths, list(texts))
     for key, text in texts.items():
         facts = fingerprint({"prompt": repr(text), "audio": clips.get(key, 0)})
         found.case_env[key] = {"inputs_hash": facts["inputs_hash"]}

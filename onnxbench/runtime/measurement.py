@@ -19,7 +19,7 @@ from onnxbench.errors import OnnxBenchError
 from onnxbench.readers.results import Results, to_frame
 
 
-class Run:
+class Measurement:
     """The results of one call of a measuring function, by (variant, case)."""
 
     def __init__(
