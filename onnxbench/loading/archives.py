@@ -87,7 +87,11 @@ def place_saved(runs: list[Run]) -> None:
     """Put into the rows of saved files what their paths say."""
     _join_nights([run for run in runs if not run.whole])
     for run in runs:
-        (_join_parts if run.whole else _part_namesakes)(run)
+        if run.whole:
+            _join_parts(run)
+        elif run.named:
+            _part_namesakes([run])
+    _part_namesakes([run for run in runs if not (run.whole or run.named)])
 
 
 def _join_parts(run: Run) -> None:
@@ -137,10 +141,10 @@ def _night(name: str, label: str) -> re.Match[str] | None:
     return next((one for one in found if one and one[0] != name), None)
 
 
-def _part_namesakes(run: Run) -> None:
-    """Files of one folder that share a label are one run, unless they also share a case."""
+def _part_namesakes(runs: list[Run]) -> None:
+    """Files that share a label and a case are not one run, and take their paths as labels."""
     holders = defaultdict(list)
-    for member, frame in run.frames:
+    for member, frame in (file for run in runs for file in run.frames):
         for label in used(frame, "run"):
             holders[label].append((member.path, frame))
     for label, files in holders.items():
@@ -148,7 +152,9 @@ def _part_namesakes(run: Run) -> None:
         if len(files) > 1 and pd.concat(rows).duplicated().any():
             names = shortest_labels([path for path, _ in files])
             for (_, frame), name in zip(files, names, strict=True):
-                rename_runs(frame, {label: name})
+                rename_runs(
+                    frame, {label: f"{name}/{label}" if frame["run"].nunique() > 1 else name}
+                )
 
 
 def rename_runs(frame: pd.DataFrame, names: Mapping[str, str]) -> None:

@@ -16,7 +16,7 @@ from onnxbench.loading.archives import gather_saved, open_saved, place_saved
 from onnxbench.loading.copies import without_copies
 from onnxbench.loading.keys import assign_keys, move_to_variant
 from onnxbench.loading.reading import UNKNOWN_FORMAT, read_members
-from onnxbench.loading.repeats import gather_sides, mark_repeats
+from onnxbench.loading.repeats import gather_sides, mark_repeats, split_history
 from onnxbench.loading.runs import in_order, settle_labels
 from onnxbench.loading.sources import Member, Part, Run, key_stem, label_runs, resolve
 from onnxbench.readers.results import Options, Results, to_frame
@@ -106,6 +106,7 @@ def load_runs(runs: list[Run], **given: Any) -> tuple[pd.DataFrame, list[Run]]:
 
     runs = gather_sides(gather_saved(runs))
     mark_repeats(runs)
+    runs = split_history(runs)
     label_runs(runs)
     place_saved(runs)
     settle_labels(runs)

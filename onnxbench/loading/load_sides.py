@@ -1,6 +1,7 @@
 """`load_sides`: a baseline's and a candidate's results, ready to compare."""
 
 import os
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from onnxbench.errors import OnnxBenchError
 from onnxbench.loading.load import Source, load, load_runs
-from onnxbench.loading.sources import resolve
+from onnxbench.loading.sources import Run, resolve
 
 
 def load_sides(
@@ -33,14 +34,8 @@ def load_sides(
         raise OnnxBenchError(f"load has no option {name!r}.")
     sources = [source for source in (baseline, candidate) if source is not None]
     runs = resolve(sources)
-    # A glob for the earlier runs may well match the newest too.
-    newest = {os.path.abspath(one.path) for run in runs if run.source == 1 for one in run.members}
-    old_files = [one for run in runs if run.source == 0 for one in run.members]
-    if not newest.issuperset(os.path.abspath(one.path) for one in old_files):
-        for run in [run for run in runs if run.source == 0 and run.members]:
-            run.members = [one for one in run.members if os.path.abspath(one.path) not in newest]
-            if not run.members:
-                runs.remove(run)
+    if len(sources) == 2:
+        runs = _without_overlap(runs)
     df, runs = load_runs(runs, **options)
     if len(sources) == 1 or against or by == "variant":
         return df, against, None
@@ -48,3 +43,15 @@ def load_sides(
         [label for run in runs if run.source == side for label in run.labels] for side in (0, 1)
     )
     return df, old, new
+
+
+def _without_overlap(runs: list[Run]) -> list[Run]:
+    """The earlier runs' folder or glob may hold the newest too, or a link may lead into it."""
+    old, new = ([run for run in runs if run.source == side] for side in (0, 1))
+    newest = {os.path.realpath(member.path) for run in new for member in run.members}
+    earlier = []
+    for run in old:
+        members = [member for member in run.members if os.path.realpath(member.path) not in newest]
+        if members or not run.members:  # an empty folder is refused later
+            earlier.append(replace(run, members=members))
+    return [*(earlier or old), *new]

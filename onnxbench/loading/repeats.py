@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -72,14 +73,13 @@ def gather_sides(runs: list[Run]) -> list[Run]:
         or any(member.names_runs for member in members)
     ):
         return runs
-    is_folder = not (sides[0][0].pattern or sides[0][0].frames)
     old, new = (replace(merged(side), whole=True) for side in sides)  # copies, to try it out
-    is_history = _days(old) >= (2 if is_folder and members[-1].required else _HISTORY_DAYS)
-    if not is_history and not any(run.pattern or run.frames for run in runs):
+    if not any(run.pattern or run.frames for run in runs):
         return runs
+    is_history = _is_history(old, new)
     mark_repeats([old, new])
-    if is_history and is_folder and _days(new) < _HISTORY_DAYS:
-        return [*nights, new] if (nights := _as_runs(old)) else runs
+    if is_history and _is_folder(old) and _days(new) < _HISTORY_DAYS:
+        return [*sides[0], replace(merged(sides[1]), whole=True)]
     repeated = len({member.fields.get("sample") for member in new.members if member.format}) > 1
     pair = (repeated or new.pattern) and _things(old) & _things(new)
     # Names that do not pair leave the old files as one baseline, which unlike things cannot be.
@@ -91,16 +91,35 @@ def gather_sides(runs: list[Run]) -> list[Run]:
     return runs
 
 
-def _as_runs(folder: Run) -> list[Run]:
-    """A run for each of a folder's repeats, as a glob gives. Empty if other results are there."""
+def split_history(runs: list[Run]) -> list[Run]:
+    """A folder of repeats from many days is a run a night, as its glob is. Two such are sides."""
+    histories = [run for run in runs if _is_folder(run) and _is_history(run, runs[-1])]
+    if len(histories) != 1:
+        return runs
+    return [night for run in runs for night in (_nights(run) if run in histories else [run])]
+
+
+def _is_folder(run: Run) -> bool:
+    return len(run.members) > 1 and not (run.named or run.pattern or run.frames)
+
+
+def _is_history(run: Run, last: Run) -> bool:
+    """Two days are enough if the last source is plainly one night: a file, or a part of this."""
+    is_inside = Path(run.path).absolute() in Path(last.path).absolute().parents
+    is_a_night = _is_folder(run) and (last.members[0].required or is_inside)
+    return _days(run) >= (2 if is_a_night else _HISTORY_DAYS)
+
+
+def _nights(folder: Run) -> list[Run]:
+    """A run for each date, or else for each repeat. With other results in it, it stays one."""
     nights = defaultdict(list)
     for member in folder.members:
         if member.format and not member.fields.get("sample"):
-            return []
+            return [folder]
         if member.format or member.error:
-            nights[member.fields.get("sample") or _split(member).mark or member.prefix].append(
-                member
-            )
+            mark = member.fields.get("sample") or _split(member).mark or member.prefix
+            dated = re.search(STAMP, mark)  # `2027-01-31/run2` is a process of that night
+            nights[dated[0] if dated else mark].append(member)
         elif nights:  # it was passed over
             next(reversed(nights.values())).append(member)
     named = replace(folder, named=True, pattern=folder.path)

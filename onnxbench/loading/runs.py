@@ -9,7 +9,7 @@ import pandas as pd
 
 from onnxbench.loading.archives import rename_runs
 from onnxbench.loading.sources import Run
-from onnxbench.order import order_of_runs
+from onnxbench.order import names_say_reversed, order_of_runs
 from onnxbench.readers.results import numbered
 from onnxbench.schema import UNREADABLE, used
 
@@ -72,4 +72,6 @@ def _places(df: pd.DataFrame, runs: list[Run]) -> list[list[str]]:
         order = order_of_runs(labels, list(times.values()))
     if order is None and not (len(files) == 1 and files[0].results):  # else the table's rows tell
         return [labels]
+    if order and len(files) > 1 and names_say_reversed(order[0], order[-1]):
+        return [labels]  # the candidate may have been measured first
     return [[label] for label in order or labels]

@@ -214,3 +214,48 @@ def test_a_folder_of_nights_is_a_history_as_its_glob_is(here, nights, tonight):
     assert len(folder[1]) == nights + 1
     assert folder[0].position.tolist() == glob[0].position.tolist()
     assert set(folder[0].query("metric == 'time'").key) == {"a", "b"}
+
+
+@pytest.mark.parametrize("nights", [3, 12])
+@pytest.mark.parametrize("files", [["gemm"], ["run1", "run2", "run3"]])
+def test_a_dated_folder_is_one_night_however_many_processes_it_has(here, nights, files):
+    days = [f"2027-01-{day + 1:02}" for day in range(nights)]
+    for day in days:
+        made(here / "nights" / day, files)
+    (here / "nights/latest").symlink_to(days[-1])
+    df, old, new = ob.load_sides("nights", f"nights/{days[-1]}")
+    assert (old, new, processes(df)) == (days[:-1], days[-1:], [len(files)] * nights)
+    assert ob.load_sides("nights", "nights/latest")[1:] == (days[:-1], ["latest"])
+
+
+def test_a_week_of_nights_is_pooled_only_against_another(here):
+    days = [f"2027-01-0{day}" for day in range(1, 8)]
+    for folder in ("nights", "others"):
+        made(here / folder, days)
+    made(here / "main", ["run1", "run2"])
+    assert ob.run_order(ob.load("nights")) == days
+    assert ob.load_sides("main", "nights")[1:] == (["main"], days)
+    assert processes(ob.load("nights", "others")) == [7, 7]
+
+
+def test_saved_files_with_one_label_take_their_paths(here):
+    for day in (1, 2, 3):
+        ob.save(runs(results={"x": day}), f"archive/2027-01-0{day}/kernels.parquet")
+    sides = ob.load_sides("archive", "archive/2027-01-03")[1:]
+    assert sides == (["2027-01-01", "2027-01-02"], ["2027-01-03"])
+    for name in "ab":
+        ob.save(runs(old={"x": 1}, new={"x": 2}), f"pairs/{name}.parquet")
+    df = ob.load("pairs")
+    assert dict(zip(df.run, df.value, strict=True)) == {
+        "a/old": 1,
+        "a/new": 2,
+        "b/old": 1,
+        "b/new": 2,
+    }
+
+
+def test_a_candidate_that_was_measured_first_is_not_taken_for_the_baseline(here):
+    for name, hour in (("candidate", 9), ("baseline", 10)):
+        write(here / f"{name}.csv", f"name,time_s,date\nx,1,2027-01-01T{hour:02}:00\n")
+    with pytest.raises(ob.OnnxBenchError, match="not clear whether"):
+        ob.compare(ob.load("*.csv"))
