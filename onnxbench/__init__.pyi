@@ -16,6 +16,7 @@ from .reporting.report import report as report
 from .runtime.ab import ab as ab
 from .runtime.accuracy.discrepancy import discrepancy as discrepancy
 from .runtime.accuracy.evaluate import evaluate as evaluate
+from .runtime.accuracy.evaluate import input_batches as input_batches
 from .runtime.accuracy.locate import locate as locate
 from .runtime.accuracy.locate import locate_variants as locate_variants
 from .runtime.accuracy.sensitivity import sensitivity as sensitivity

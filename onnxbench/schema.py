@@ -97,6 +97,11 @@ def is_metric(frame: pd.DataFrame, family: Collection[str]) -> pd.Series:
     return pd.Series(np.array(members, bool)[metrics.codes], frame.index)
 
 
+def outputs_of(frame: pd.DataFrame) -> pd.Series:
+    """Per row, the output that its metric names, as `rmse:logits` does, or ""."""
+    return frame["metric"].map(lambda metric: metric.partition(":")[2]).astype(str)
+
+
 def cost_sign(frame: pd.DataFrame) -> Array:
     """Per row, 1 where more is worse, and -1 where more is better."""
     return np.where(frame["better"] == "higher", -1, 1)

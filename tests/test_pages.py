@@ -187,3 +187,10 @@ def test_every_rejected_and_waived_case_is_listed(name, here):
     text = page(name, **sides, results=df, budget=budget).sections["Cases to look at"]
     assert set(re.findall(r"case\d+", text)) == {f"case{at}" for at in range(12)}
     assert re.search(r"waived +case7 .*2999-01-01", text)
+
+
+def test_ship_times_one_batch_of_any_form_of_inputs(here):
+    models = {name: ob.example(f"models/{name}.onnx") for name in ("fp32", "int8")}
+    np.save(here / "data.npy", np.random.default_rng(1).standard_normal((50, 64), np.float32))
+    shown = page("ship", models=models, inputs="data.npy", batch_size=4)
+    assert set(ob.environment(shown.cost).inputs_shapes) == {"features=4x64"}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from onnxbench.analysis.baseline import MIN_HISTORY, oldest_first, pooled
 from onnxbench.analysis.choices import Labels, check_threshold, choose_metrics
-from onnxbench.analysis.estimates import estimates, weights, with_own_columns
+from onnxbench.analysis.estimates import estimates, is_broken, weights, with_own_columns
 from onnxbench.analysis.judge import (
     ERROR_FLOOR,
     ERROR_GROWTH,
@@ -25,12 +25,14 @@ from onnxbench.analysis.statistics import MIN_CASES
 from onnxbench.errors import OnnxBenchError
 from onnxbench.schema import (
     ACCURACY,
+    SERIES,
     UNREAD,
     UNREADABLE,
     as_text,
     categorical,
     checked,
     env_field,
+    group_numbers,
     is_comparison,
     is_metric,
     used,
@@ -149,6 +151,8 @@ def _estimates_by_side(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     compared = directed(frame)
     refuse_mixed_meanings(compared, ["variant" if by == "run" else "run", "key", "metric"])
+    if by == "run":
+        compared = _without_stray_failures(compared, baselines)
     table = estimates(compared.assign(independent=_are_processes(compared, by)))
     if by == "run" and len(table["variant"].cat.categories) > 1:
         table = _without_own_accuracy(table, table[~table["run"].isin(baselines)])
@@ -203,6 +207,19 @@ def with_threshold(cmp: pd.DataFrame, threshold: pd.Series | float) -> pd.DataFr
         verdict=cmp["verdict"].mask(applies, again),
         threshold=cmp["threshold"].mask(applies, threshold),
     )
+
+
+def _without_stray_failures(rows: pd.DataFrame, baselines: list[str]) -> pd.DataFrame:
+    """A case that failed in only some of the baseline's processes is judged against the others.
+
+    It would otherwise be `fixed`, however slow it had become.
+    """
+    broken = is_broken(rows)
+    stray = broken & rows["run"].isin(baselines)
+    if not stray.any():
+        return rows
+    sound = ~broken & (rows["status"] == "ok") & rows["value"].notna()
+    return rows[~(stray & sound.groupby(group_numbers(rows, SERIES)).transform("any"))]
 
 
 def _are_processes(rows: pd.DataFrame, by: str) -> pd.Series:
@@ -267,8 +284,9 @@ def _refuse_nothing_shared(
 
     raise OnnxBenchError(
         f"no case in common was measured: {example(against, old)}, and "
-        f"{example(strangers[0], new[new[by] == strangers[0]])}. Load both in the same way, as "
-        "files or as folders; for cases keyed by their own paths, see root=."
+        f"{example(strangers[0], new[new[by] == strangers[0]])}. In a folder, a key starts with "
+        "its file's path. Write 'FOLDER/*' for a folder of runs, or 'FOLDER/{sample}.json' to "
+        "leave the files' names out. For cases keyed by their own paths, see root=."
     )
 
 

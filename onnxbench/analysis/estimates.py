@@ -43,13 +43,13 @@ def estimates(frame: pd.DataFrame) -> pd.DataFrame:
     labels, frame = frame.index, frame[list(COLUMNS)].reset_index(drop=True)
     frame["series"] = group_numbers(frame, SERIES)
     _refuse_duplicates(frame)
-    ran = frame["status"] != "skipped"
-    broken = (frame["status"] == "failed") | (ran & _impossible(frame))
+    broken = is_broken(frame)
     first = broken.groupby(frame["series"]).idxmax().to_numpy(int)
     table = frame[_DESCRIBING].assign(row=labels, failed=broken).take(first).reset_index(drop=True)
 
     numbers = ["series", "source", "independent", "value", "count", "spread"]
-    processes = _of_processes(frame.loc[ran & frame["value"].notna(), numbers], table)
+    has_number = (frame["status"] != "skipped") & frame["value"].notna()
+    processes = _of_processes(frame.loc[has_number, numbers], table)
     return table.assign(**_of_series(processes, table))
 
 
@@ -59,6 +59,11 @@ def with_own_columns(table: pd.DataFrame, frame: pd.DataFrame, row: pd.Series) -
     if own:
         table = table.join(frame.loc[row, own].set_axis(table.index))
     return table.reset_index(drop=True)
+
+
+def is_broken(frame: pd.DataFrame) -> pd.Series:
+    """The rows of a tidy frame that failed, or hold an impossible number."""
+    return (frame["status"] == "failed") | ((frame["status"] == "ok") & _impossible(frame))
 
 
 def is_exact(table: pd.DataFrame) -> pd.Series:

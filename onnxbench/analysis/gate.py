@@ -19,6 +19,7 @@ from onnxbench.schema import (
     cost_sign,
     first_true,
     is_metric,
+    outputs_of,
     used,
 )
 from onnxbench.units import value_in
@@ -131,10 +132,17 @@ def _with_causes(rows: pd.DataFrame, allow_missing: bool) -> pd.DataFrame:
 
 
 def _variant_is_held(rows: pd.DataFrame, limited: pd.Series) -> pd.Series:
-    """A variant is meant to differ. Once any limit says how much, the rules for errors yield."""
+    """A variant is meant to differ. Once a limit says how much, the rules for errors yield.
+
+    They do for that limit's outputs, and for the worst of all outputs, which may be one of those.
+    """
     held = limited & is_metric(rows, set(ACCURACY) - {"matching_tokens", "nonfinite_mismatches"})
     if held.any():
-        held = held.groupby([rows[name] for name in CASE], observed=True).transform("any")
+        case, output = [rows[name] for name in CASE], outputs_of(rows)
+        in_case = held.groupby(case, observed=True).transform("any")
+        for_all = (held & (output == "")).groupby(case, observed=True).transform("any")
+        for_its_own = held.groupby([*case, output], observed=True).transform("any")
+        held = for_all | for_its_own | (in_case & (output == ""))
     return held & (rows["by"] != "run") & is_metric(rows, LIKE_ERRORS)
 
 

@@ -62,7 +62,8 @@ def changepoints(
     if len(runs) < MIN_RUNS:
         raise OnnxBenchError(
             f"a history needs at least {MIN_RUNS} runs, but there are {len(runs)}. "
-            "Load a run per match of a glob, such as 'nightly/*.xml', or use compare."
+            "Load a run per match of a glob, such as 'nightly/*.xml', or give a table a column "
+            "named `run`."
         )
     frame["run"] = frame["run"].cat.set_categories(runs)
     points = _points(frame, choose_metrics(frame, metrics))

@@ -53,4 +53,5 @@ def init(given: Namespace) -> int:
     for path, copied in copy_notebooks(given.folder).items():
         print(f"Wrote {path}" if copied else f"Kept {path}, which is already there")
     print(f"Run a copy with: onnxbench report {Path(given.folder, 'compare.ipynb')}")
+    print(f"The example data, which the manual calls data/, is in {ob.example()}")
     return 0

@@ -201,7 +201,7 @@ def prepare(
     """
     given = labelled(models)
     reference, saved = next(iter(given)), None
-    if _path(given[reference]) and Path(_path(given[reference])).expanduser().is_dir():
+    if _is_folder(given[reference]):
         saved = Saved(reference := _path(given.pop(reference)))
         if not given:
             raise OnnxBenchError(f"{reference} is a folder; also give a model to compare with it")
@@ -241,6 +241,8 @@ def _load(
                 loaded[label] = TorchVariant(model, names, threads)
             elif callable(model):
                 loaded[label] = CallableVariant(model, names)
+            elif _is_folder(model):
+                raise OnnxBenchError(f"{model} is a folder; saved outputs must be given first")
             else:
                 loaded[label] = variant = OnnxVariant(model, providers, threads)
                 names = names or variant.output_names
@@ -252,6 +254,10 @@ def _load(
 def _path(model: Any) -> str:
     source = settings_of(model).source if isinstance(model, Model | Settings) else model
     return os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+
+
+def _is_folder(model: Any) -> bool:
+    return bool(_path(model)) and Path(_path(model)).expanduser().is_dir()
 
 
 def _arguments(

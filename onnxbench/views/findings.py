@@ -1,22 +1,28 @@
 """What a summary says about reviewed rows: pass or fail and why, counted in cases."""
 
+import re
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.judge import THRESHOLD
 from onnxbench.analysis.rollup import rollup
+from onnxbench.analysis.statistics import LARGE
 from onnxbench.analysis.summarize import environment
 from onnxbench.order import names_say_reversed
 from onnxbench.schema import (
     ACCURACY,
     CASE,
     ERRORS,
+    LIKE_ERRORS,
     MAIN_TIMES,
     PART_TIMES,
     checked,
     group_numbers,
     is_metric,
+    main_metric,
+    outputs_of,
     used,
 )
 from onnxbench.units import factor, percent, quantity
@@ -59,7 +65,7 @@ def findings(rows: pd.DataFrame) -> Findings:
     causes = rows[rows["rejected"]].sort_values("cause").drop_duplicates("case")["cause"]
     outcome = "pass" if causes.empty else "unsure" if (causes == "unsure").all() else "fail"
     accuracy, unchecked = _accuracy(rows)
-    reservations = [*_excused(rows), *filter(None, [unchecked])]
+    reservations = [*_excused(rows), *_identical(rows), *filter(None, [unchecked])]
     total = _cases(rows[~is_metric(rows, PART_TIMES)])
     if outcome == "fail":
         found = {words: causes.isin(kinds).sum() for words, kinds in _CAUSES.items()}
@@ -108,6 +114,12 @@ def _excused(rows: pd.DataFrame) -> list[str]:
     }
     counts = {words: rows["case"][chosen].nunique() for words, chosen in kinds.items()}
     return [f"{count:,} {words}" for words, count in counts.items() if count]
+
+
+def _identical(rows: pd.DataFrame) -> list[str]:
+    """Two measurements never agree to the last digit, so a path or a variable may be wrong."""
+    timed = rows["speedup"][rows["judged"] & (rows["evidence"] != "exact")]
+    return ["both sides have the very same times"] if len(timed) and (timed == 1).all() else []
 
 
 def count_cases(cmp: pd.DataFrame) -> dict[str, int]:
@@ -162,12 +174,17 @@ def environment_differences(df: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFram
     fields = table.drop(columns=["run", *_CHANGES_EVERY_RUN], errors="ignore")
     sides = {
         label: fields[table[by] == label].apply(
-            lambda values: ", ".join(_some(sorted(set(map(str, values.dropna()))), 3))
+            lambda values: ", ".join(_some(sorted(set(map(_setting, values.dropna()))), 3))
         )
         for label in [against, *candidates[-3:]]
     }
     both = pd.DataFrame(sides if len(fields.columns) else {}, columns=list(sides))
     return both[both.nunique(axis=1) > 1].rename_axis("setting").reset_index()
+
+
+def _setting(value: object) -> str:
+    """A hash is cut to its start, as git does."""
+    return re.sub(r"^([0-9a-f]{12})[0-9a-f]{28,}$", r"\1", str(value))
 
 
 def _some(texts: list[str], most: int) -> list[str]:
@@ -197,7 +214,11 @@ def _accuracy(rows: pd.DataFrame) -> tuple[str, str]:
     only_scored = is_metric(figures, ["accuracy"]).groupby(figures["case"]).transform("all")
     is_checked |= only_scored & is_checked.groupby(figures["key"], observed=True).transform("any")
     # A limit on the tokens says nothing of the errors, so each family is checked on its own.
-    unchecked = figures[~is_checked.groupby([figures["case"], is_tokens]).transform("any")]
+    family, output = [figures["case"], is_tokens], outputs_of(figures)
+    for_all = (is_checked & (output == "")).groupby(family).transform("any")
+    for_its_own = is_checked.groupby([*family, output]).transform("any")
+    for_some = is_checked.groupby(family).transform("any")
+    unchecked = figures[~(for_all | for_its_own | (for_some & (output == "")))]
     if len(unchecked):
         some = "" if len(unchecked) == len(figures) else f" in {_cases(unchecked)}"
         gap = f"accuracy not checked{some}"
@@ -238,8 +259,25 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     if len(aside):
         metrics = ", ".join(_some(used(aside, "metric"), 6))
         caveats.append(f"Also worse, but not gated, in {_cases(aside)}: {metrics}.")
+        caveats += _largest(aside, main_metric(rows))
+    is_error = (rows["cause"] == "worse") & is_metric(rows, LIKE_ERRORS)
+    if (is_error & (rows["by"] != "run")).any():
+        caveats.append("To allow a variant a larger error, set a limit, such as on cosine.")
     calm = judged & verdict.isin(["worse", "better", "same", "added"])
-    notes = rows["note"][calm & (rows["note"] != "") & ~is_metric(rows, ["matching_tokens"])]
-    caveats += map(brief, notes.astype(str).value_counts().index[:3])
+    noted = rows[calm & (rows["note"] != "") & ~is_metric(rows, ["matching_tokens"])]
+    for note in noted["note"].astype(str).value_counts().index[:3]:
+        keys = used(noted[noted["note"] == note], "key")
+        are_all = len(keys) == rows["key"].nunique()
+        caveats.append(brief(note) if are_all else f"{', '.join(_some(keys, 3))}: {brief(note)}")
     sources = set(rows["noise_from"][judged].unique())
     return caveats + [words for source, words in _NOISE.items() if source in sources]
+
+
+def _largest(ungated: pd.DataFrame, main: str) -> list[str]:
+    """The worst of the changes that do not gate, if it is large, and how to have it gate."""
+    large = ungated[ungated["speedup"] < np.exp(-LARGE)].nsmallest(1, "speedup")
+    return [
+        f"{row['metric']} of {row['key']} is {times(row['speedup'], row['unit'], row['better'])}. "
+        f"To gate on it, give --judge {main} --judge {row['metric']}, or compare's metrics=."
+        for row in large[~is_metric(large, ACCURACY)].to_dict("records")
+    ]

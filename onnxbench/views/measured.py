@@ -17,9 +17,9 @@ def measured_tables(
     """By title, those that the results have figures for."""
     # Without limits, every variant would be acceptable.
     unheld = [] if limits or budget else ["acceptable", "fastest"]
-    tables = {
-        "Variants": tradeoff(df, limits, budget=budget).drop(columns=["run", "group", *unheld])
-    }
+    variants = tradeoff(df, limits, budget=budget)
+    untimed = ["fastest"] if variants["value"].isna().all() else []
+    tables = {"Variants": variants.drop(columns=["run", "group", "cause", *unheld, *untimed])}
     figures = df[df.metric.isin(_FIGURES) & df.value.notna()]
     if len(figures):
         wide = figures.pivot_table("value", ["key", "variant"], "metric", "median", observed=True)

@@ -212,3 +212,12 @@ def test_an_alphabetical_order_is_no_order():
     assert ob.compare(df.astype({"run": "category"})).verdict.tolist() == ["worse"]
     with pytest.raises(ob.OnnxBenchError, match="baseline="):
         ob.compare(df.assign(timestamp=["2027-01-02", "2027-01-01"]))
+
+
+@pytest.mark.parametrize("broken", ["failed", -1.0])
+@pytest.mark.parametrize(("new", "verdict"), [(5.0, "worse"), (1.0, "same")])
+def test_one_failed_process_of_the_baseline_hides_no_slowdown(broken, new, verdict):
+    df = runs(old={"x": [1.0, broken, 1.01, 0.99]}, new={"x": [new, new * 1.01, new * 0.99]})
+    assert verdicts(ob.compare(df)) == {"x": verdict}
+    assert verdicts(ob.compare(df, "new")) == {"x": "failed"}
+    assert verdicts(ob.compare(variants(df), by="variant")) == {"x": "fixed"}

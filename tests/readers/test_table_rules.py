@@ -275,3 +275,10 @@ def test_our_own_report_holds_no_results(tmp_path, suffix):
 @pytest.mark.parametrize("line", ["-,-", "-----,---", "---,"])
 def test_a_line_drawn_between_rows_is_no_case(load, line):
     assert load(f"model,time_s\na,1\n{line}\n-O2,2\n").key.tolist() == ["a", "-O2"]
+
+
+def test_the_duration_of_a_load_test_is_not_its_latency(here):
+    df = ob.load(write(here / "t.csv", "name,duration_s,p50_ms,p99_ms\nx,60,5,9\n"))
+    assert dict(zip(df.metric, df.value, strict=True)) == pytest.approx(
+        {"duration": 60, "time": 0.005, "p99": 0.009}
+    )

@@ -144,7 +144,7 @@ def test_no_pickle_is_loaded(tmp_path):
         ({"inputs": {"x": X, "y": Y, "z": Y}}, r"got \['x', 'y', 'z'\]"),
         ({"inputs": (X, Y, Y)}, "got 3 arrays"),
         ({"inputs": []}, "one or more"),
-        ({"inputs": "absent.npz"}, "absent.npz: found no inputs"),
+        ({"inputs": "absent.npz"}, "absent.npz: no such file"),
     ],
 )
 def test_refusals(arguments, text):

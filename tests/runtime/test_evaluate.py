@@ -377,3 +377,44 @@ def test_the_command_saves_outputs_and_gates_against_them(tmp_path, monkeypatch,
     assert set(ob.load("e.parquet").query("metric == 'examples'").value) == {75}
     assert main(["evaluate", str(FP32), *first]) == 2
     assert "today is in use" in capsys.readouterr().err
+
+
+def test_the_last_axis_of_an_image_is_not_taken_for_its_classes():
+    images = np.random.default_rng(0).standard_normal((6, 4, 4, 4), np.float32)
+    models = {"a": lambda x: x, "b": lambda x: x + np.arange(4, dtype="f")[:, None, None]}
+    assert "top1_agreement" not in set(ob.evaluate(models, images).metric)
+    with pytest.raises(OnnxBenchError, match="make it give classes"):
+        ob.evaluate(models, images, labels=images.argmax(1))
+    df = ob.evaluate(models, images, lambda outputs, _: outputs["output_0"].argmax(1))
+    same = images.argmax(1) == models["b"](images).argmax(1)
+    assert value(df, "top1_agreement") == pytest.approx(same.mean())
+
+
+def test_a_limit_on_one_output_leaves_the_others_gated(here):
+    def model(error):
+        return lambda x: {"near": x + np.float32(0.01), "far": x + np.float32(error)}
+
+    exact = {"a": lambda x: {"near": x, "far": x}}
+    limits = {"max_abs_error:near": 0.1}
+    ob.evaluate(exact, X, save_outputs="saved")
+    assert ob.verdict(ob.evaluate({"a": "saved", "b": model(0)}), limits).passed
+    rejected = ob.gate(ob.evaluate({"a": "saved", "b": model(5)}), limits)
+    assert {metric.partition(":")[2] for metric in rejected.metric} == {"far"}
+    assert "not checked" in ob.verdict(ob.evaluate(exact | {"b": model(5)}, X), limits).why
+
+
+def test_any_variants_fixed_batch_size_is_that_of_the_batches():
+    models = {"a": SAME, "b": build("(float[5,n] x) => (float[5,n] y) { y = Identity(x) }")}
+    assert value(ob.evaluate(models, X), "examples") == len(X)
+    batches = list(ob.input_batches(models, {"x": X, "label": X.argmax(1)}, labels="label"))
+    assert [list(batch) for batch in batches] == [["x"]] * 15
+    assert np.array_equal(np.concatenate([batch["x"] for batch in batches]), X)
+
+
+def test_inputs_and_saved_outputs_in_the_wrong_place_are_named(here):
+    with pytest.raises(OnnxBenchError, match=r"nope\.npz: no such file"):
+        ob.evaluate(MODELS, "nope.npz")
+    assert (
+        "must be given first"
+        in only(ob.evaluate({"a": SAME, "b": here}, X), "b", "max_abs_error").note
+    )

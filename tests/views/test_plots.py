@@ -189,3 +189,10 @@ def test_a_plot_shows_with_alt_text():
     html = ob.plots.speedup(KINDS[0].frame()).figure.bundle()["text/html"]
     alt = BeautifulSoup(html, "html.parser").img["alt"]
     assert alt == "Change in time. a: 1.50x slower; b: 1.00x."
+
+
+def test_the_shares_of_every_variant_are_written():
+    times = {name: {"x": share, "y": 10 - share} for name, share in (("a", 1), ("b", 5), ("c", 8))}
+    df = runs(**times)
+    ax = ob.plots.shares(df.assign(group=df.key))
+    assert {text.get_text() for text in ax.texts} == {"10%, 50%, 80%", "90%, 50%, 20%"}

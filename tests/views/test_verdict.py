@@ -1,3 +1,5 @@
+import pandas as pd
+
 import onnxbench as ob
 from tests.support import SAMPLES, runs
 
@@ -21,3 +23,25 @@ def test_never_a_bare_pass():
     assert "not checked" not in repr(ob.verdict(df, {"max_abs_error": 20, "matching_tokens": 0}))
     unsure = runs(old={"a": [1, 1.1, 0.9]}, new={"a": [1.25, 1.05, 1.15]})
     assert "1 too noisy to tell" in ob.verdict(unsure).why
+
+
+def test_results_compared_with_themselves_say_so_in_the_headline():
+    times = {"a": 1.0, "b": 2.0}
+    assert "very same times" in ob.verdict(runs(old=times, new=times)).why
+    assert "very same" not in ob.verdict(runs(old=times, new=times | {"b": 2.001})).why
+
+
+def test_a_large_change_that_does_not_gate_is_named_with_its_remedy():
+    times = runs(old={"a": 1.0, "b": 1.0}, new={"a": 1.0, "b": 1.01})
+    tails = runs("time_p99", old={"a": 1.0, "b": 1.0}, new={"a": 1.2, "b": 10.0})
+    notes = ob.verdict(pd.concat([times, tails])).findings.caveats
+    assert (
+        "time_p99 of b is 10.0x slower. To gate on it, give --judge time --judge time_p99"
+        in str(notes)
+    )
+
+
+def test_a_note_on_some_cases_names_them():
+    steady = [1.0, 1.01, 0.99, 1.0]
+    df = runs(old={"a": steady, "b": steady}, new={"a": steady, "b": [*steady, 9.0]})
+    assert ob.verdict(df).findings.caveats[0].startswith("b: the candidate stalled")

@@ -135,7 +135,10 @@ def _give_main_names(measures: list[Measure]) -> str:
     headers = [one.header for one in measures]
     times = {h.name for h in headers if h.unit == "s" and h.better}
     rates = {h.name for h in headers if h.unit == "1/s" and h.better == "higher"}
-    choices = [made_of(f"{MAIN_TIME}|{more}", times) for more in _MAIN_TIMES]
+    # Beside latencies, a bare duration may be that of the whole test.
+    has_statistic = any(has_word("avg|average|mean|median|p50", name) for name in times)
+    chosen = times - {"duration", "elapsed"} if has_statistic else times
+    choices = [made_of(f"{MAIN_TIME}|{more}", chosen) for more in _MAIN_TIMES]
     lone = [name for name in times if len(times) == 1 and has_word("latency", name)]
     found = {"time": next(filter(None, choices), lone), "throughput": made_of(_MAIN_RATE, rates)}
     taken = {h.name for h in headers}

@@ -186,8 +186,9 @@ def _without_twins(
         lines = keys.index[np.all([cells == cells[line] for cells in same], axis=0)]
         raise grid.error(
             f"rows {', '.join(map(str, lines[:4]))} are all {keys[line] or 'model'!r}. If they "
-            "repeat one case, pass repeats='samples'. If they are separate, "
-            "name the columns that tell them apart with keys=, or pass repeats='cases'."
+            "repeat one case, pass repeats='samples'. If they are runs, name their column `run`. "
+            "If they are separate, name the columns that tell them apart with keys=, or pass "
+            "repeats='cases'."
         )
     return keys.where(nth == 1, keys.replace("", "model") + "#" + nth.astype("str"))
 

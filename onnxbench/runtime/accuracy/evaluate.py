@@ -16,7 +16,7 @@ from onnxbench.errors import OnnxBenchError
 from onnxbench.runtime.accuracy.discrepancy import Totals, figures
 from onnxbench.runtime.accuracy.outputs import Arrays, Outputs, Postprocess, Rules, comparisons
 from onnxbench.runtime.inputs.batches import batches
-from onnxbench.runtime.inputs.cases import Inputs, fingerprint
+from onnxbench.runtime.inputs.cases import Inputs, InputSet, fingerprint
 from onnxbench.runtime.inputs.data_sets import Folder, check_unused, saving
 from onnxbench.runtime.measurement import labelled
 from onnxbench.runtime.model.elements import is_extended, kind_of
@@ -139,6 +139,22 @@ def evaluate(
     return _worst_first(others or tables)
 
 
+def input_batches(
+    models: Mapping[str, ModelLike] | ModelLike,
+    inputs: Inputs,
+    batch_size: int | None = None,
+    labels: ArrayLike | str | None = None,
+) -> Iterator[InputSet]:
+    """The batches that `evaluate` would give these models, without the labels.
+
+    Use it to time or examine only the first of a data set:
+
+    >>> measure(models, next(input_batches(models, "sentences.npz", labels="label")))
+    """
+    _, cases, _ = prepare(models, inputs, None, 0, None, None, None, None, KEY)
+    return (feeds for feeds, _, _ in batches(cases, batch_size, labels, progress=False))
+
+
 def _scored(expected: Arrays, actual: Arrays, rows: range, truth: Any) -> Iterator[pd.DataFrame]:
     """For each output, a row for each example: `output`, and those of WORST that have a meaning."""
     first = next(iter(expected))  # The answer. An argmax of the others, such as caches, is noise.
@@ -183,7 +199,7 @@ def _differences(r: Any, a: Any, size: int, is_answer: bool) -> dict[str, Array]
     rows, found = size if r.shape[:1] == (size,) else 1, {}
     if is_answer and kind_of(r.dtype) != "float":
         found["top1_agreement"] = _share(r == a, rows)
-    elif is_answer and r.ndim > 1 and r.shape[-1] > 1:
+    elif is_answer and _has_classes(r):
         found["top1_agreement"] = _share(_top1(r) == _top1(a), rows)
     if "string" in (kind_of(r.dtype), kind_of(a.dtype)):
         return found
@@ -203,8 +219,8 @@ def _differences(r: Any, a: Any, size: int, is_answer: bool) -> dict[str, Array]
 def _accuracy(name: str, answer: Array, truth: Array) -> Array:
     # A column, as a table gives, is one class for each example.
     answer, truth = (x[:, 0] if x.shape[1:2] == (1,) else x for x in (answer, truth))
-    classes = answer.shape[-1] if answer.ndim == truth.ndim + 1 else 0
-    answer = _top1(answer) if classes > 1 else answer
+    classes = answer.shape[-1] if answer.ndim == truth.ndim + 1 and _has_classes(answer) else 0
+    answer = _top1(answer) if classes else answer
     kinds = [kind_of(side.dtype) for side in (answer, truth)]
     is_score = kinds[0] == "float" and (answer != answer.round()).any()
     if answer.shape != truth.shape or is_score or kinds.count("string") == 1:
@@ -220,6 +236,11 @@ def _accuracy(name: str, answer: Array, truth: Array) -> Array:
             f"{strange[0]}; number the labels so, or give classes with postprocess="
         )
     return _share(right, len(truth))
+
+
+def _has_classes(scores: Array) -> bool:
+    """Whether the last axis is one of classes. An image's may as well be its width."""
+    return scores.ndim in (2, 3) and scores.shape[-1] > 1
 
 
 def _top1(scores: Array) -> Any:

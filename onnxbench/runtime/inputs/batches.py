@@ -52,10 +52,11 @@ def batches(
 
 
 def _batch_size(cases: Cases, arrays: dict[str, Array], default: int) -> int:
-    """The model's fixed size, or the default; or 0 if the first axis may not count examples."""
+    """A model's fixed size, or the default; or 0 if the first axis may not count examples."""
     shape = (cases.first[0].shape if cases.first else None) or (None,)
     sizes = {len(array) for array in arrays.values() if array.ndim}
     has_rows = any(array.ndim > 1 or array.dtype.kind in "OSUT" for array in arrays.values())
-    if isinstance(shape[0], int):
-        return shape[0]
+    first_axes = [spec.shape[0] for spec in cases.first_inputs if spec.shape]
+    if fixed := [size for size in first_axes if isinstance(size, int)]:
+        return fixed[0]
     return default if has_rows and len(sizes) == 1 and "batch" not in str(shape[1:]).lower() else 0

@@ -57,6 +57,7 @@ class Cases:
             raise OnnxBenchError(f"seed must be a whole number of at least 0, got {seed!r}")
         self.seed, self.saved = seed, saved
         self.first = list(signatures[0].inputs.values()) if signatures else []
+        self.first_inputs = [next(iter(one.inputs.values())) for one in signatures if one.inputs]
         self.joint = Signature({}, {}, [])
         for specs, sizes, sources in signatures:
             covered = {*self.joint.inputs, *_renamed(list(specs.values()), self.first)}
@@ -240,6 +241,8 @@ def read_set(item: Any) -> InputSet:
 def _read_path(path: Path) -> InputSet:
     if any(path.glob("input_*.pb")):
         return read_tensors(path, "input")
+    if not path.exists():
+        raise OnnxBenchError(f"{path}: no such file or folder; check the path of the inputs")
     if not path.is_file():
         raise OnnxBenchError(
             f"{path}: found no inputs; expected an .npz or .npy file, a folder of input_*.pb "

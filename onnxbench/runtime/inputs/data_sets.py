@@ -31,7 +31,7 @@ class Saved:
         if number >= len(self.sets) or not _holds(feeds, read_tensors(self.sets[number], "input")):
             raise OnnxBenchError(
                 f"the outputs in {self.folder} were saved for other inputs, or other batches; "
-                "give no inputs, and the saved ones are used"
+                "give no inputs, or if the model's batch size is fixed, save them at that size"
             )
         return by_name(read_tensors(self.sets[number], "output"), "output")
 

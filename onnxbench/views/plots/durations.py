@@ -13,7 +13,7 @@ from onnxbench.analysis.efficiency import efficiency, time_shares
 from onnxbench.analysis.estimates import estimates
 from onnxbench.analysis.sides import run_order
 from onnxbench.analysis.summarize import summarize
-from onnxbench.schema import checked, used
+from onnxbench.schema import Array, checked, used
 from onnxbench.units import percent, quantity
 from onnxbench.views import wording
 from onnxbench.views.markup import COLOURS
@@ -143,7 +143,7 @@ def _case(
 def shares(df: pd.DataFrame, top: int = 15, ax: Axes | None = None) -> Axes:
     """Where the time goes: the `top` groups (or operator types), with a bar per run and variant.
 
-    The figure on the right is the group's share of the time, before and after.
+    The figure on the right is the group's share of the time, for each of them in turn.
 
     >>> ob.plots.shares(ob.load("profile.json"))
     """
@@ -154,7 +154,7 @@ def shares(df: pd.DataFrame, top: int = 15, ax: Axes | None = None) -> Axes:
     parts = table.pivot_table("share", "group", "side", fill_value=0, sort=False)
     shown, colours = parts.loc[parts.max(axis=1).nlargest(top).index], axes.palette(table["side"])
     title = "Time by operator" + axes.extent(len(shown), len(parts), "operators", "largest")
-    figures = [" \u2192 ".join(map(percent, row[-2:])) for row in shown[list(colours)].to_numpy()]
+    figures = [_shares_text(row) for row in shown[list(colours)].to_numpy()]
     names = [group or "(none)" for group in shown.index]
     ax = axes.row_canvas(ax, title, names, figures, colours if len(colours) > 1 else None, 0.38)
     for at, (side, colour) in enumerate(colours.items()):
@@ -164,6 +164,12 @@ def shares(df: pd.DataFrame, top: int = 15, ax: Axes | None = None) -> Axes:
         ax.barh(top_edges, time, thickness, align="edge", color=colour)
     axes.quantity_axis(ax, "s")
     return ax
+
+
+def _shares_text(shares: Array) -> str:
+    if len(shares) > 5:
+        return f"{percent(shares.min())} to {percent(shares.max())}"
+    return (" \u2192 " if len(shares) == 2 else ", ").join(map(percent, shares))
 
 
 def roofline(df: pd.DataFrame, ax: Axes | None = None) -> Axes:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from onnxbench.analysis.gate import limit_in
 from onnxbench.errors import OnnxBenchError
-from onnxbench.schema import CASE, checked, is_metric, meaning
+from onnxbench.schema import CASE, checked, is_metric, meaning, outputs_of
 from onnxbench.units import quantity
 from onnxbench.views.explained import tradeoff as tradeoff_table
 from onnxbench.views.markup import COLOURS
@@ -70,7 +70,7 @@ def errors(
     rows = frame[is_metric(frame, [metric]) & (frame["status"] != "skipped")]
     broken = _not_finite(rows["value"][rows["metric"] == metric])
     rows = rows[np.isfinite(rows["value"])]
-    rows = rows.assign(output=[name.partition(":")[2] for name in rows["metric"]])
+    rows = rows.assign(output=outputs_of(rows))
     is_output = rows["output"] != ""
     rows = rows[
         is_output | ~is_output.groupby([rows[n] for n in CASE], observed=True).transform("any")
