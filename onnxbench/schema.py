@@ -111,7 +111,8 @@ def group_numbers(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     """As `frame.groupby(names).ngroup()`, for text columns, in a fraction of its time."""
     columns = [pd.Categorical(frame[name]) for name in names]
     sizes = [max(len(column.categories), 1) for column in columns]
-    return pd.factorize(np.ravel_multi_index([c.codes for c in columns], sizes), sort=True)[0]
+    combined = np.ravel_multi_index([column.codes for column in columns], sizes)
+    return np.unique(combined, return_inverse=True)[1]
 
 
 def first_true(

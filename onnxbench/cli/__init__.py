@@ -1,6 +1,8 @@
 """Exit codes: 0 for a pass, 1 for a fail, 3 for unsure, and 2 if the job could not be done."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -22,6 +24,7 @@ ERROR, INTERRUPTED = 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     given = _parser().parse_args(argv)
+    atexit.register(gc.freeze)  # a last collection over pandas' objects would take 0.1 s
     with suppress(ValueError):  # only the main thread may. A cancelled job then cleans up too.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The command's text is held back, so that a closed pipe cannot stop it before its outputs.

@@ -64,6 +64,7 @@ def _add_threshold(sub: arguments.Parser) -> None:
     sub.add_argument("--threshold", type=fraction, default=0.05, help=what)
 
 
+@collector_paused()
 def compare(given: Namespace) -> int:
     """Compare two sets of results, and gate on what got worse, failed or went missing."""
     if given.surplus:
@@ -97,7 +98,6 @@ def ab(given: Namespace) -> int:
     return code
 
 
-@collector_paused()
 def _judge(baseline: str, candidate: str | None, options: dict[str, Any], given: Namespace) -> int:
     sides = {"against": given.baseline, "by": given.by}
     rules = {"threshold": given.threshold, "metrics": given.judge}

@@ -151,7 +151,7 @@ def to_frame(found: Sequence[Results]) -> pd.DataFrame:
     }
     if problems:
         _mark(frame, problems, case_of_row)
-    samples = frame.groupby(group_numbers(frame, SERIES)).cumcount()
+    samples = frame.groupby(group_numbers(frame, SERIES), sort=False).cumcount()
     return tidy(frame.assign(sample=samples.astype("int32")))
 
 
