@@ -196,3 +196,11 @@ def test_the_shares_of_every_variant_are_written():
     df = runs(**times)
     ax = ob.plots.shares(df.assign(group=df.key))
     assert {text.get_text() for text in ax.texts} == {"10%, 50%, 80%", "90%, 50%, 20%"}
+
+
+def test_the_names_of_points_never_cover_each_other():
+    speedup = [1.0, 1.001, 3.0]
+    table = pd.DataFrame({"key": ["a", "b", "c"], "speedup": speedup, "max_abs_error": 0.1})
+    table = table.assign(speedup_low=speedup, speedup_high=speedup, verdict="same", fastest=False)
+    ax = ob.plots.tradeoff(table.assign(variant="int8", metric="time", unit="s"))
+    assert [text.get_text().strip() for text in ax.texts] == ["a", "c"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 
 from onnxbench.analysis.gate import limit_in
 from onnxbench.errors import OnnxBenchError
@@ -43,13 +44,7 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     axes.ratio_axis(ax, ends.to_numpy(), str(shown["unit"].iloc[0]), "", "y")
     ax.set_xlabel("max_abs_error", fontsize=8.5)
     if len(shown) <= 16 and shown["key"].nunique() > 1:
-        others = shown[shown["verdict"] != ""]
-        for key, x, y in others[["key", "max_abs_error", "speedup"]].to_numpy():
-            side = (
-                "right" if ax.transData.transform((x, y))[0] > ax.bbox.intervalx.mean() else "left"
-            )
-            text = f"  {shorten([key], 30)[0]}  "
-            ax.text(x, y, text, ha=side, va="center", fontsize=7.5, **axes.literally([text]))
+        _name_points(ax, shown[shown["verdict"] != ""])
     for x in bound:
         ax.axvline(x, color=COLOURS["worse"], linestyle="--", linewidth=1.2)
         style: Any = {"ha": "right", "fontsize": 8.5, "color": COLOURS["worse"]}
@@ -158,6 +153,19 @@ def _dots(
     else:
         axes.error_axis(ax, values.to_numpy(float))
     return ax
+
+
+def _name_points(ax: Axes, points: pd.DataFrame) -> None:
+    """A name goes towards the middle, and is left out if it would cover another."""
+    taken: list[Bbox] = []
+    for key, x, y in points[["key", "max_abs_error", "speedup"]].to_numpy():
+        side = "right" if ax.transData.transform((x, y))[0] > ax.bbox.intervalx.mean() else "left"
+        text = f"  {shorten([key], 30)[0]}  "
+        name = ax.text(x, y, text, ha=side, va="center", fontsize=7.5, **axes.literally([text]))
+        if name.get_window_extent().count_overlaps(taken):
+            name.remove()
+        else:
+            taken.append(name.get_window_extent())
 
 
 def _node_names(nodes: pd.DataFrame) -> list[str]:
