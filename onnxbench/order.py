@@ -10,7 +10,18 @@ from natsort import natsorted
 _EARLIER = {"old", "before", "base", "baseline", "ref", "reference", "main", "master", "previous"}
 _LATER = {"new", "after", "head", "candidate", "pr", "current", "latest"}
 # A number, version or date that stands by itself, and so is not the start of a commit's hash.
-_NUMBERED = re.compile(r"(\D*)(\d+(?:[-_.:T ]\d+)*)Z?(?![^\W_])")
+_NUMBERED = re.compile(r"(\D*)(\d+(?:[-_.:T ]\d+)*)Z?(?![^\W_]|\.\d)")
+_YEAR_LAST = re.compile(r"(?<!\d)(?<!\d[-_./])(\d\d?)[-_./](\d\d?)[-_./](20\d\d)(?!\d)")
+_MONTH = """jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)?
+sep(?:t|tember)? oct(?:ober)? nov(?:ember)? dec(?:ember)?"""
+_TYPE = r"(?:fp|bf|float|u?int)\d+"
+# Where names differ in one of these, their numbers do not count up: a month, a type's bits, and a
+# date with no year or a short one.
+_NO_COUNT = re.compile(
+    rf"(?<![a-z])(?:{'|'.join(_MONTH.split())}|{_TYPE})(?![a-z])"
+    r"|^\d\d?/\d\d?(?:/\d\d)?$|^\D*\d\d[-.]\d\d[-.]\d\d\D*$",
+    re.I,
+)
 
 
 def order_of_runs(labels: Sequence[str], timestamps: Sequence[Any] = ()) -> list[str] | None:
@@ -35,12 +46,27 @@ def _by_name(labels: list[str]) -> list[str] | None:
     ages = {label: _age(label) for label in labels}
     if len(set(ages.values())) == len(labels):
         return sorted(labels, key=ages.__getitem__)
+    if any(map(_YEAR_LAST.search, labels)):
+        return _by_date(labels)
+    if len({str(_NO_COUNT.findall(label)) for label in labels}) > 1:
+        return None
     numbered = [found for label in labels if (found := _NUMBERED.match(label))]
     stems, numbers = ({found[part] for found in numbered} for part in (1, 2))
     if len(stems) == 1 and len(numbers) == len(labels):
         return natsorted(labels)
     skeletons = {re.sub(r"\d+", "0", label) for label in labels}  # as in resnet50_run2
     return natsorted(labels) if len(skeletons) == 1 else None
+
+
+def _by_date(labels: list[str]) -> list[str] | None:
+    """Dates such as 30.12.2026, if their order does not depend on which number is the month."""
+    dates = {label: found for label in labels if (found := _YEAR_LAST.search(label))}
+    orders = set()
+    for month, day in ((1, 2), (2, 1)):
+        days = {name: (int(d[3]), int(d[month]), int(d[day])) for name, d in dates.items()}
+        if len(days) == len(labels) and all(when[1] <= 12 for when in days.values()):
+            orders.add(tuple(sorted(natsorted(labels), key=days.__getitem__)))
+    return list(orders.pop()) if len(orders) == 1 else None
 
 
 def _age(label: str) -> int:

@@ -199,11 +199,6 @@ def is_comparison(frame: object) -> bool:
     return isinstance(frame, pd.DataFrame) and "verdict" in frame and "sample" not in frame
 
 
-def refuse_twin_columns(df: pd.DataFrame) -> None:
-    if df.columns.has_duplicates:
-        raise OnnxBenchError(f"two columns are named {df.columns[df.columns.duplicated()][0]!r}.")
-
-
 def checked(df: pd.DataFrame) -> pd.DataFrame:
     """A user's frame, filtered, concatenated or built by hand, as a sound tidy frame."""
     if not isinstance(df, pd.DataFrame):
@@ -212,7 +207,8 @@ def checked(df: pd.DataFrame) -> pd.DataFrame:
         raise OnnxBenchError("this is a comparison. Give the frame from load or measure instead.")
     if absent := [name for name in ("key", "metric", "value") if name not in df]:
         raise OnnxBenchError(f"the frame has no {absent[0]!r} column. Pass it through load first.")
-    refuse_twin_columns(df)
+    if df.columns.has_duplicates:
+        raise OnnxBenchError(f"two columns are named {df.columns[df.columns.duplicated()][0]!r}.")
     if df.index.dtype.kind == "i" and df.index.is_unique:
         df = df.sort_index()  # as it was before any sorting, which must not change the answer
     frame = tidy(df)

@@ -35,6 +35,7 @@ _UNWANTED = (
     r"|reject\w*|faults?|bad|invalid|alloc\w*|leak\w*|wasted|degradation"
 )
 _HIGHER = r"acc|accuracy|top_?\d+|f1|recall|auc|psnr|ssim|miou|bleu|^m_?ap(_?\d\w*)?$"
+_HIGHER += r"|exact_match|^pass_(at_)?\d+$"
 _WORK = (
     r"throughput|speed|bandwidth|bw|goodput|[qfitr]ps|t|tok|toks|it|iters?|infer|inf|req|img|imgs"
     r"|queries|batches|[kmgt]?i?b|(byte|token|item|image|frame|sample|request|inference|iteration"

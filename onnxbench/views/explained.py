@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from onnxbench.analysis import compare as comparing
-from onnxbench.analysis import gate as gating
 from onnxbench.analysis.budget import BudgetPath, Limits
-from onnxbench.analysis.judge import DOUBTS
+from onnxbench.analysis.gate import review
+from onnxbench.analysis.judge import DOUBTS, accuracy_point
 from onnxbench.analysis.tradeoff import SHOWN_ACCURACY, variants_table
 from onnxbench.schema import CASE, as_text, checked
 from onnxbench.units import quantity, told_apart
@@ -56,18 +56,11 @@ def with_notes(analyse: Callable[Arguments, pd.DataFrame]) -> Callable[Arguments
 
 compare = with_notes(comparing.compare)
 uncompared = with_notes(comparing.uncompared)
-with_threshold = with_notes(comparing.with_threshold)
 
 
-def review(
-    cmp_or_df: pd.DataFrame,
-    limits: Limits | None = None,
-    allow_missing: bool = False,
-    budget: BudgetPath = None,
-    allow_unsure: bool = False,
-) -> pd.DataFrame:
-    """Every row as the gate reviews it, with its cause and waiver in words, as `reason`."""
-    rows = noted(gating.review(cmp_or_df, limits, allow_missing, budget, allow_unsure))
+def with_reasons(reviewed: pd.DataFrame) -> pd.DataFrame:
+    """The gate's review, with each row's `note`, and its cause and waiver in words as `reason`."""
+    rows = noted(reviewed)
     reasons = {
         row.Index: _cause(row) + _waiver(row) for row in rows[rows["cause"] != ""].itertuples()
     }
@@ -106,7 +99,7 @@ def gate(
     --------
     >>> assert ob.gate(ob.load("old.json", "new.json"), limits={"max_abs_error": 1e-2}).empty
     """
-    rows = review(cmp_or_df, limits, allow_missing, budget, allow_unsure)
+    rows = with_reasons(review(cmp_or_df, limits, allow_missing, budget, allow_unsure))
     offending = rows[rows["rejected"]].drop(columns=["rejected", "limit", "waiver", "waived_until"])
     return offending if (rows["by"] != "").any() else offending[_SINGLE_RUN]
 
@@ -138,7 +131,7 @@ def tradeoff(
         Why it is not acceptable; and that in words, or else any caveat about its accuracy.
     """
     frame = checked(df)
-    rows = review(uncompared(frame), limits, budget=budget)
+    rows = with_reasons(review(uncompared(frame), limits, budget=budget))
     table = variants_table(frame, rows, baseline, metric)
     notes = rows[rows["rejected"] | (rows["metric"].isin(SHOWN_ACCURACY) & (rows["note"] != ""))]
     notes = notes.sort_values(["rejected", "verdict"], ascending=[False, True])
@@ -146,7 +139,16 @@ def tradeoff(
     notes = notes.drop_duplicates(CASE).set_index(table.index.names)
     note = notes["note"].astype(str).reindex(table.index, fill_value="")
     note[(table["cause"] == "no_figure") & (note == "")] = "its accuracy was not checked"
+    if "accuracy" in table:
+        note = note.mask(note == "", _accuracy_lost(table["accuracy"]))
     return table.assign(note=note).reset_index()
+
+
+def _accuracy_lost(accuracy: pd.Series) -> pd.Series:
+    """Limits on errors may let pass a variant that gives far fewer right answers."""
+    best = accuracy.groupby(["run", "key"], observed=True).transform("max")
+    words = "less accurate: " + accuracy.map(quantity) + " against " + best.map(quantity)
+    return words.where(best - accuracy > accuracy_point(best) * (1 + 1e-9), "")
 
 
 def _replaced(texts: pd.Series, new: dict[Any, str]) -> pd.Series:

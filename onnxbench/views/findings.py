@@ -1,15 +1,14 @@
 """What a summary says about reviewed rows: pass or fail and why, counted in cases."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from onnxbench.analysis.judge import THRESHOLD
+from onnxbench.analysis.pairs import in_case
 from onnxbench.analysis.rollup import rollup
 from onnxbench.analysis.statistics import LARGE
-from onnxbench.analysis.summarize import environment
 from onnxbench.order import names_say_reversed
 from onnxbench.schema import (
     ACCURACY,
@@ -18,7 +17,6 @@ from onnxbench.schema import (
     LIKE_ERRORS,
     MAIN_TIMES,
     PART_TIMES,
-    checked,
     group_numbers,
     is_metric,
     main_metric,
@@ -26,11 +24,10 @@ from onnxbench.schema import (
     used,
 )
 from onnxbench.units import factor, percent, quantity
-from onnxbench.views.wording import brief, interval, plural, times
+from onnxbench.views.wording import brief, interval, plural, some, times
 
 _MOST_GEOMEANS = 8
 _ADVICE = "Add a baseline run, or set a limit."
-_CHANGES_EVERY_RUN = ["variant", "timestamp", "date"]
 _CAUSES = {
     "worse": ["worse"],
     "failed": ["failed", "baseline_failed"],
@@ -76,7 +73,7 @@ def findings(rows: pd.DataFrame) -> Findings:
         why = f"{len(causes):,} of {total} {doubt}, but the results cannot settle it"
     else:
         why = "; ".join([_clean(rows, total), *reservations])
-    sides = ", ".join(_some(used(rows, by or "run"), 4))
+    sides = ", ".join(some(used(rows, by or "run"), 4))
     threshold = rows["threshold"][rows["judged"]].dropna().agg(["min", "max"]).dropna().unique()
     stated = f", threshold {' to '.join(f'{100 * t:g}%' for t in threshold)}" * bool(len(threshold))
     against = ", ".join(used(rows, "against"))
@@ -107,9 +104,11 @@ def _clean(rows: pd.DataFrame, total: str) -> str:
 def _excused(rows: pd.DataFrame) -> list[str]:
     let_pass = ~rows["rejected"] & (rows["cause"] != "")
     allowed = let_pass & (rows["cause"] == "unsure") & (rows["waiver"] == "")
+    has_result = rows["judged"] | rows["value"].notna() | (rows["cause"] != "")
     kinds = {
         "waived": let_pass & ~allowed,
         "may be much slower, which is allowed": allowed,
+        "without a number": (rows["caveat"] == "no_number") & ~in_case(rows, has_result),
         "too noisy to tell": rows["judged"] & (rows["verdict"] == "unsure") & (rows["cause"] == ""),
     }
     counts = {words: rows["case"][chosen].nunique() for words, chosen in kinds.items()}
@@ -142,7 +141,7 @@ def geomeans(cmp: pd.DataFrame) -> list[str]:
         span = interval(row["geomean"], row["geomean_low"], row["geomean_high"])
         name = " ".join(filter(None, [*(row[name] for name in several), row["metric"]]))
         lines.append(f"{name} {size}" + (f" (95% interval {span})" if span else ""))
-    return _some(lines, _MOST_GEOMEANS)
+    return some(lines, _MOST_GEOMEANS)
 
 
 def _time_lost(rows: pd.DataFrame) -> list[str]:
@@ -163,36 +162,6 @@ def _time_lost(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def environment_differences(df: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """A row per field in which the compared runs or variants differ, and a column a side."""
-    by = str(rows["by"].iloc[0])
-    candidates, against = used(rows, by), used(rows, "last_baseline")[0]
-    other = "variant" if by == "run" else "run"
-    frame = checked(df)
-    frame = frame[frame[other].isin(used(rows, other)) & frame["key"].isin(rows["key"].unique())]
-    table = environment(frame[frame[by].isin([against, *candidates])])
-    fields = table.drop(columns=["run", *_CHANGES_EVERY_RUN], errors="ignore")
-    sides = {
-        label: fields[table[by] == label].apply(
-            lambda values: ", ".join(_some(sorted(set(map(_setting, values.dropna()))), 3))
-        )
-        for label in [against, *candidates[-3:]]
-    }
-    both = pd.DataFrame(sides if len(fields.columns) else {}, columns=list(sides))
-    return both[both.nunique(axis=1) > 1].rename_axis("setting").reset_index()
-
-
-def _setting(value: object) -> str:
-    """A hash is cut to its start, as git does."""
-    return re.sub(r"^([0-9a-f]{12})[0-9a-f]{28,}$", r"\1", str(value))
-
-
-def _some(texts: list[str], most: int) -> list[str]:
-    return (
-        texts if len(texts) <= most else [*texts[: most - 1], f"and {len(texts) - most + 1:,} more"]
-    )
-
-
 def _cases(rows: pd.DataFrame, noun: str = "case") -> str:
     return plural(rows["case"].nunique(), noun)
 
@@ -207,6 +176,8 @@ def _accuracy(rows: pd.DataFrame) -> tuple[str, str]:
         blank = rows[is_metric(rows, ACCURACY) & (rows["message"] != "")]
         if len(blank):
             return f"Accuracy was not checked: {blank['message'].iloc[0]}", "accuracy not checked"
+        if scores := used(rows[rows["judged"] & (rows["unit"] == "")], "metric"):
+            return f"No outputs were compared. Gated scores: {', '.join(some(scores, 6))}.", ""
         return "Accuracy was not checked: the results have no figure for it.", ""
     is_tokens = is_metric(figures, ["matching_tokens"])
     is_checked = figures["limit"].notna() | (figures["baseline"].notna() & figures["judged"])
@@ -220,9 +191,9 @@ def _accuracy(rows: pd.DataFrame) -> tuple[str, str]:
     for_some = is_checked.groupby(family).transform("any")
     unchecked = figures[~(for_all | for_its_own | (for_some & (output == "")))]
     if len(unchecked):
-        some = "" if len(unchecked) == len(figures) else f" in {_cases(unchecked)}"
-        gap = f"accuracy not checked{some}"
-        return f"Accuracy was not checked{some}: {_worst(unchecked)}. {_ADVICE}", gap
+        where = "" if len(unchecked) == len(figures) else f" in {_cases(unchecked)}"
+        gap = f"accuracy not checked{where}"
+        return f"Accuracy was not checked{where}: {_worst(unchecked)}. {_ADVICE}", gap
     ran = rows["value"].notna() & (rows["verdict"] != "failed") & ~is_metric(rows, PART_TIMES)
     if bare := rows["key"][ran & ~rows["key"].isin(figures["key"].unique())].nunique():
         gap = f"accuracy not checked in {plural(bare, 'case')}"
@@ -257,7 +228,7 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     named = rows["case"][judged & verdict.isin(["failed", "missing", "worse", "unsure"])]
     aside = aside[~aside["case"].isin(named) | (aside["evidence"] == "exact")]
     if len(aside):
-        metrics = ", ".join(_some(used(aside, "metric"), 6))
+        metrics = ", ".join(some(used(aside, "metric"), 6))
         caveats.append(f"Also worse, but not gated, in {_cases(aside)}: {metrics}.")
         caveats += _largest(aside, main_metric(rows))
     is_error = (rows["cause"] == "worse") & is_metric(rows, LIKE_ERRORS)
@@ -268,7 +239,7 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     for note in noted["note"].astype(str).value_counts().index[:3]:
         keys = used(noted[noted["note"] == note], "key")
         are_all = len(keys) == rows["key"].nunique()
-        caveats.append(brief(note) if are_all else f"{', '.join(_some(keys, 3))}: {brief(note)}")
+        caveats.append(brief(note) if are_all else f"{', '.join(some(keys, 3))}: {brief(note)}")
     sources = set(rows["noise_from"][judged].unique())
     return caveats + [words for source, words in _NOISE.items() if source in sources]
 

@@ -7,15 +7,21 @@ from html import escape
 import pandas as pd
 
 from onnxbench.analysis.budget import BudgetPath, Limits
+from onnxbench.analysis.gate import review
 from onnxbench.schema import checked, env_field, is_comparison, used
-from onnxbench.views.explained import review
-from onnxbench.views.findings import Findings, environment_differences, findings
+from onnxbench.views.differences import changed_information, environment_differences
+from onnxbench.views.explained import with_reasons
+from onnxbench.views.findings import Findings, findings
 from onnxbench.views.formatting import urgency
 from onnxbench.views.markup import styled, tiles
 from onnxbench.views.table import first_page
-from onnxbench.views.wording import brief, printable, shorten
+from onnxbench.views.wording import brief, printable, shorten, some
 
 _REASONS_SHOWN, _SETTINGS_SHOWN, _TERMINAL_ROWS = 6, 12, 20
+_NO_DIRECTION = (
+    "Changed much, but not compared, as it is unknown if more is worse: {}. "
+    "For a table, say so with --metric NAME=lower, or load's metrics=."
+)
 _RUN_AB = "Run both benchmarks in turns: onnxbench ab 'OLD COMMAND' 'NEW COMMAND'"
 _RUN_LONGER = "Run it again with a larger --max-rounds and --max-time, or on a quieter machine."
 
@@ -169,16 +175,19 @@ def verdict(
     --------
     >>> ob.verdict(ob.compare(df), limits={"max_abs_error": 1e-2}, df=df)
     """
-    rows = review(cmp_or_df, limits, allow_missing, budget, allow_unsure)
-    results = df if is_comparison(cmp_or_df) else cmp_or_df
-    differences = None
+    rows = with_reasons(review(cmp_or_df, limits, allow_missing, budget, allow_unsure))
+    given = df if is_comparison(cmp_or_df) else cmp_or_df
+    results = None if given is None else checked(given)
+    found, differences = findings(rows), None
     if results is not None and (rows["by"] != "").all():
         differences = environment_differences(results, rows)
+        if metrics := changed_information(results, rows):
+            found.caveats.append(_NO_DIRECTION.format(", ".join(some(metrics, 6))))
     divergences = [
         f"{variant} first diverges at {row['node'] or row['tensor']} ({row['op_type']})."
         for variant, tensors in (located or {}).items()
         for row in tensors[tensors["first_divergence"]].head(1).to_dict("records")
     ]
-    is_of_ab = results is not None and env_field(checked(results), "looks") is not None
+    is_of_ab = results is not None and env_field(results, "looks") is not None
     remedy = _RUN_LONGER if is_of_ab else _RUN_AB
-    return Verdict(rows, findings(rows), differences, divergences, remedy)
+    return Verdict(rows, found, differences, divergences, remedy)

@@ -39,6 +39,13 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def some(texts: list[str], most: int) -> list[str]:
+    """At most so many, of which the last counts the rest."""
+    if len(texts) <= most:
+        return texts
+    return [*texts[: most - 1], f"and {len(texts) - most + 1:,} more"]
+
+
 def printable(text: object) -> str:
     """Text on one line, without anything that would steer a terminal."""
     return _CONTROL.sub(" ", str(text))

@@ -282,3 +282,20 @@ def test_the_duration_of_a_load_test_is_not_its_latency(here):
     assert dict(zip(df.metric, df.value, strict=True)) == pytest.approx(
         {"duration": 60, "time": 0.005, "p99": 0.009}
     )
+
+
+@pytest.mark.parametrize("rule", ["|-|-|", "|:-:|:-:|", "| - | -: |"])
+def test_a_markdown_rule_of_single_dashes(here, rule):
+    path = write(here / "t.md", f"|Model|Latency (ms)|\n{rule}\n|a|10|\n")
+    assert ob.load(path).value.tolist() == [0.01]
+
+
+def test_a_score_of_zero_is_no_failed_check(here):
+    df = ob.load(write(here / "t.csv", "model,latency_ms,exact_match,pass@1\na,10,0,0.5\n"))
+    assert (set(df.status), df.better.tolist()) == ({"ok"}, ["lower", "higher", "higher"])
+
+
+def test_a_time_of_day_is_no_measurement(here):
+    with pytest.raises(ob.OnnxBenchError, match="name it `duration`"):
+        ob.load(write(here / "t.csv", "name,time\na,0:01:10\n"))
+    assert ob.load(write(here / "t.csv", "name,duration\na,0:01:10\n")).value.tolist() == [70]

@@ -204,3 +204,9 @@ def test_the_names_of_points_never_cover_each_other():
     table = table.assign(speedup_low=speedup, speedup_high=speedup, verdict="same", fastest=False)
     ax = ob.plots.tradeoff(table.assign(variant="int8", metric="time", unit="s"))
     assert [text.get_text().strip() for text in ax.texts] == ["a", "c"]
+
+
+def test_a_plot_says_that_it_leaves_out_a_failed_case():
+    df = runs(old={"a": 1.0, "b": 1.0}, new={"a": 2.0, "b": "failed"})
+    for plot in (ob.plots.speedup, ob.plots.times):
+        assert "(1 failed" in plot(df).get_title("left")

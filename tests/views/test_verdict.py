@@ -45,3 +45,30 @@ def test_a_note_on_some_cases_names_them():
     steady = [1.0, 1.01, 0.99, 1.0]
     df = runs(old={"a": steady, "b": steady}, new={"a": steady, "b": [*steady, 9.0]})
     assert ob.verdict(df).findings.caveats[0].startswith("b: the candidate stalled")
+
+
+def sheets(old, new):
+    return ob.load({"old": pd.DataFrame(old), "new": pd.DataFrame(new)})
+
+
+def test_a_case_with_no_number_on_either_side_is_counted_in_the_headline():
+    old = {"name": ["a", "b"], "time_ms": [1.0, None]}
+    assert "1 without a number" in ob.verdict(sheets(old, old | {"time_ms": [1.01, None]})).why
+
+
+def test_information_that_changed_much_is_named():
+    old = {"name": ["a"], "time_ms": [1.0], "failures": [0], "params": [100]}
+    notes = str(ob.verdict(sheets(old, old | {"failures": [57], "params": [101]})).findings.caveats)
+    assert "unknown if more is worse: failures." in notes
+
+
+def test_a_gated_score_is_not_called_unchecked():
+    old = {"name": ["a"], "f1": [0.9]}
+    assert ob.verdict(sheets(old, old)).findings.accuracy.endswith("Gated scores: f1.")
+
+
+def test_the_fastest_variant_has_a_note_if_it_is_less_accurate():
+    figures = {"time_ms": [2.0, 1.0], "accuracy": [0.76, 0.52], "max_abs_error": [0.0, 0.5]}
+    df = ob.load(pd.DataFrame({"variant": ["fp32", "int8"], **figures}))
+    notes = ob.tradeoff(df, {"max_abs_error": 1}).note.tolist()
+    assert notes == ["", "less accurate: 0.52 against 0.76"]

@@ -80,7 +80,8 @@ def _is_json(file: File) -> bool:
 
 
 def _is_markdown(file: File) -> bool:
-    return bool(re.search(r"\|[ :]*--|--[ :]*\|", file.head)) and not file.named(".csv", ".tsv")
+    has_rule = re.search(r"\|[ :]*--|--[ :]*\||\n\|(?:[ :]*-[ :]*\|)+\s*\n", file.head)
+    return bool(has_rule) and not file.named(".csv", ".tsv")
 
 
 def _text_tables(file: File, options: Options) -> list[Grid]:

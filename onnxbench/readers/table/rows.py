@@ -32,6 +32,11 @@ def to_results(grid: Grid, options: Options) -> list[Results]:
     roles = roles_of(grid, options)
     measures, time_is = measures_of(grid, roles, options)
     names = pd.Index([one.header.name for one in measures])
+    if not measures:
+        raise grid.error(
+            "no column holds measurements. If `time` is a duration and no time of day, name it "
+            "`duration`. `onnxbench list FILE` shows what each column became."
+        )
     if not any(one.header.better for one in measures):
         raise grid.error(
             f"nothing says if lower or higher is better for any of {list(names[:8])}. Say it with "

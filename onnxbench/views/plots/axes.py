@@ -200,6 +200,11 @@ def row_names(rows: pd.DataFrame, whole: pd.DataFrame, *columns: str) -> list[st
     return [" \u00b7 ".join(filter(None, parts)) or "(none)" for parts in cells]
 
 
+def left_out(count: int, why: str) -> str:
+    """Says in a title that some rows have no place in the plot."""
+    return f" ({count:,} {why}, and not shown)" if count else ""
+
+
 def extent(shown: int, total: int, noun: str, superlative: str) -> str:
     """Says in a title that a plot shows only some rows."""
     return f": the {shown} {superlative} of {total:,} {noun}" if shown < total else ""

@@ -37,6 +37,7 @@ def speedup(
     shown = changed if len(rated) > top and len(changed) else rated
     shown = _most_changed(shown.assign(loss=-np.log(shown["speedup"])), top)
     title = f"Change in {metric}" + axes.extent(len(shown), len(rated), "cases", "most changed")
+    title += axes.left_out(rows["verdict"].isin(["failed", "missing"]).sum(), "failed or missing")
     names = axes.row_names(shown, rows, "key", "variant", "run")
     figures = [times(ratio, unit, better) for ratio in shown["speedup"]]
     ax = axes.row_canvas(ax, title, names, figures, axes.among(COLOURS, shown["verdict"]))

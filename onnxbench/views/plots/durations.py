@@ -34,12 +34,14 @@ def times(
     """
     rows, metric, unit, _ = axes.of_metric(checked(df), metric)
     table = summarize(rows)
+    failed = ((table["status"] == "failed") & table["value"].isna()).sum()
     table = table[np.isfinite(table["value"])]
     if table.empty:
         return axes.nothing(ax, f"No case has a {metric}.")
     shown = table.nlargest(top, "value").sort_values(["run", "variant"])
     shown = shown.sort_values("key", key=natsort_keygen(), kind="stable")
     title = f"Typical {metric}" + axes.extent(len(shown), len(table), "rows", "largest")
+    title += axes.left_out(failed, "failed")
     first = ["variant"] if table["variant"].nunique() > 1 else []
     names = axes.row_names(shown, table, *first, "key", "run")
     ax = axes.row_canvas(ax, title, names, [quantity(value, unit) for value in shown["value"]])

@@ -27,7 +27,7 @@ def tradeoff(df: pd.DataFrame, limit: float | None = None, ax: Axes | None = Non
     """
     table = df if "fastest" in df else tradeoff_table(df)
     figures = table.reindex(columns=["speedup", "max_abs_error"]).astype(float)
-    shown = table[np.isfinite(figures).all(axis=1)]
+    shown = table[(figures.abs() < np.inf).all(axis=1)]
     if not (shown["verdict"] != "").any():  # the reference alone has nothing to be set against
         return axes.nothing(ax, "No variant has both a speedup and an error.")
     title = f"Speedup in {shown['metric'].iloc[0]} against error"
@@ -173,5 +173,4 @@ def _node_names(nodes: pd.DataFrame) -> list[str]:
 
 
 def _not_finite(values: pd.Series) -> str:
-    count = (~np.isfinite(values)).sum()
-    return f" ({count:,} not finite, and not shown)" if count else ""
+    return axes.left_out((~np.isfinite(values)).sum(), "not finite")
