@@ -3,6 +3,7 @@
 import pandas as pd
 from natsort import natsorted
 
+from onnxbench.analysis.baseline import RECENT
 from onnxbench.analysis.choices import Labels, choose
 from onnxbench.errors import OnnxBenchError
 from onnxbench.order import names_say_reversed, order_of_runs
@@ -20,6 +21,8 @@ def run_order(df: pd.DataFrame) -> list[str]:
     dated = runs.loc[order, "timestamp"].dropna()
     if len(dated) == len(runs):
         return list(dated.sort_values(kind="stable").index)
+    if named is None:
+        _refuse_unordered(runs)
     if not dated.is_monotonic_increasing:
         raise OnnxBenchError(
             f"run {runs['timestamp'].isna().idxmax()!r} has no timestamp, and the runs' names are "
@@ -54,7 +57,10 @@ def choose_sides(
         )
     if len(baselines) > 1:
         runs = _runs(frame).loc[baselines]
-        baselines = order_of_runs(baselines, runs["timestamp"].tolist()) or baselines
+        order = order_of_runs(baselines, runs["timestamp"].tolist())
+        if order is None and len(baselines) > RECENT:
+            _refuse_unordered(runs)  # only the recent ones give the level
+        baselines = order or baselines
     return baselines, candidates
 
 
@@ -79,6 +85,16 @@ def _first_run(frame: pd.DataFrame) -> str:
             "with in baseline=."
         )
     return order[0]
+
+
+def _refuse_unordered(runs: pd.DataFrame) -> None:
+    """The alphabet's order would pass for a history. Only among dates is it near enough."""
+    tied = runs.index[runs["position"].duplicated(keep=False)]
+    if not tied.str.contains(r"20\d\d-?\d\d-?\d\d").all():
+        raise OnnxBenchError(
+            f"it is not clear whether {tied[0]!r} or {tied[1]!r} came first. Put a date or a "
+            "number in the runs' names, or load them as a list, oldest first."
+        )
 
 
 def _runs(frame: pd.DataFrame) -> pd.DataFrame:

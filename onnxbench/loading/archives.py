@@ -1,162 +1,167 @@
-"""Frames from `save` among the sources: an archive of runs, or the parts of one."""
+"""An archive, as a run for each night: `2027-01-31/bert.json`, or `bert_2027-01-31.parquet`.
+
+A night may as well be a build or a commit. What is left of a file's path starts its keys.
+"""
 
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-import pandas as pd
+from natsort import natsorted
 
 from onnxbench.errors import OnnxBenchError
-from onnxbench.loading.keys import renamed
-from onnxbench.loading.parquet import read_saved
-from onnxbench.loading.repeats import DATE, STAMP, without
-from onnxbench.loading.sources import SIDE, Member, Run, key_stem, merged, shortest_labels
-from onnxbench.readers import SAVED
-from onnxbench.schema import IDENTITY, as_text, checked, used
+from onnxbench.loading.repeats import DATE, HISTORY_DAYS, STAMP, days, named_days, things, without
+from onnxbench.loading.sources import SIDE, Member, Run, merged, path_prefix, root_of
+from onnxbench.schema import used
 
-_COMMIT = r"(?P<day>(?=[a-f]*\d)[0-9a-f]{7,40})"
-_COUNTED = r"(?P<day>(?:night|day|build|run)[-_]?\d+|^\d+|\d+$)"
+_COMMIT = r"(?=[a-f]*\d)[0-9a-f]{7,40}"
+_COUNTED = r"(?:night|day|build|run)[-_]?\d+|^\d+|\d+$"
+_ONLY_A_NIGHT = re.compile(rf"{STAMP}(?:[-_]{_COMMIT})?|{_COMMIT}|{_COUNTED}")
 
 
-def open_saved(runs: list[Run], select: Mapping[str, list[str]]) -> None:
-    """Give each saved file its `frame` or its `error`, without the rows that `select` rules out."""
-    saved = [(run, member) for run in runs for member in run.members if member.format == SAVED]
-    if not saved:
-        return
-    files = [(run, member) for run, member in saved if member.frame is None]
-    for _, member in saved:
-        if member.frame is not None:
-            member.frame = checked(member.frame)
-    for run, member in files:
-        # What a path may change or set can only be selected afterwards.
-        later = [*member.fields, "run" if run.named else "", "key" if len(saved) > 1 else ""]
-        _open(member, {name: values for name, values in select.items() if name not in later})
-    held = {label for run in runs for _, frame in run.frames for label in used(frame, "run")}
-    if not held.issuperset(select.get("run", ())):  # the label may yet come from a path
-        for _, member in files:
-            _open(member, {})
-    for run in runs:
-        # A frame that was saved into the folder that it came from is a copy of that folder.
-        beside = {os.path.abspath(member.path) for member in run.members if member.results}
-        for member, frame in run.frames:
-            if frame.empty and not select:
-                member.frame, member.error = None, f"{member.path}: it holds no rows."
-            elif beside and beside.issuperset(map(os.path.abspath, used(frame, "source"))):
-                member.frame = None
+def split_archives(runs: list[Run]) -> list[Run]:
+    """Of one or two sources, turn the one that is an archive into its nights."""
+    sources = [list(group) for _, group in groupby(runs, lambda run: (run.source, run.origin))]
+    if len(sources) > 2 or any(run.named for run in runs):
+        return runs
+    first, second = [*sources, []][:2]
+    if second and second[0].is_archived:
+        return _with_newest(first, second) or runs
+    if not second:
+        nights = _nights(merged(first)) if _is_archive(first, []) else []
+        _refuse_empty_newest(first[0], nights)
+        return _keyed(nights, nights) or runs
+    if _is_archive(first, second) and len(nights := _nights(merged(first))) > 1:
+        return _keyed([*nights, *_as_one(second)], nights)
+    if _is_archive(second, first) and len(nights := _nights(merged(second))) > 1:
+        return _keyed([*_as_one(first), *nights], nights)
+    return runs
 
 
-def _open(member: Member, select: Mapping[str, list[str]]) -> None:
-    try:
-        member.frame = frame = read_saved(member.path, select)
-    except OnnxBenchError as error:
-        member.frame = frame = None
-        member.error = str(error)
-    if frame is None:
-        return
-    if outer := member.fields.get("variant"):
-        frame["variant"] = renamed(frame["variant"], lambda own: f"{outer}/{own}".rstrip("/"))
-    for name, text in member.columns.items():
-        frame[name] = as_text([text]).repeat(len(frame))
+def _is_plain(source: list[Run]) -> bool:
+    """A folder, or a glob of files. Any other source has said what its runs are."""
+    members = [member for run in source for member in run.members]
+    has_folders = any(run.pattern and os.path.isdir(run.path) for run in source)
+    return not has_folders and not any(member.fields or member.names_runs for member in members)
 
 
-def gather_saved(runs: list[Run]) -> list[Run]:
-    """Tell the archives of saved runs from the folders that are one run of several models.
-
-    A folder is one run if the caller named it, or if another has files of the same names.
-    A glob of saved files is as their folder.
-    """
-    gathered = []
-    for _, group in groupby(runs, lambda run: (run.source, run.origin)):
-        matches = list(group)
-        all_files = all(run.members[0].path == run.path and run.frames for run in matches)
-        gathered += [merged(matches)] if all_files and len(matches) > 1 else matches
-    folders = [{one.prefix: os.path.abspath(one.path) for one, _ in r.frames} for r in gathered]
-    names = Counter(name for name, _ in {file for f in folders for file in f.items()} if name)
-    if any(len(run.frames) > 1 for run in gathered):
-        for run in gathered:
-            is_one_run = run.named or any(names[member.prefix] > 1 for member, _ in run.frames)
-            run.whole = is_one_run and not any(member.names_runs for member, _ in run.frames)
-    return gathered
+def _is_archive(source: list[Run], other: list[Run]) -> bool:
+    """Two sources that have files of the same names, or span as many days, are two sides."""
+    if sum(len(run.members) for run in source) < 2 or not _is_plain(source):
+        return False
+    own = merged(source) if source[0].pattern else source[0]
+    theirs = merged(other) if other else Run(0, "")
+    if (things(own) & things(theirs)) - {""}:
+        return False
+    if (span := days(own)) >= HISTORY_DAYS:
+        return days(theirs) < HISTORY_DAYS
+    # Two dates may be those of one night's processes, which passed midnight.
+    least = 2 if any(member.required for member in theirs.members) else 3
+    is_dated = span >= least and named_days(own) >= least
+    return days(theirs) < 2 and (is_dated or bool(own.frames))
 
 
-def place_saved(runs: list[Run]) -> None:
-    """Put into the rows of saved files what their paths say."""
-    _join_nights([run for run in runs if not run.whole])
-    for run in runs:
-        if run.whole:
-            _join_parts(run)
-        elif run.named:
-            _part_namesakes([run])
-    _part_namesakes([run for run in runs if not (run.whole or run.named)])
+def _with_newest(archive: list[Run], newest: list[Run]) -> list[Run]:
+    """The nights of an archive that the second source is a part of."""
+    if not _is_plain(archive):
+        return []
+    whole, root = merged(archive), root_of(archive)
+    tonight = {member.path: member for run in newest for member in run.members}
+    whole.members += [
+        replace(member, prefix=path_prefix(os.path.relpath(path, root)))
+        for path, member in tonight.items()
+    ]
+    folder = Path(newest[0].path).resolve()
+    nights = _nights(whole, by_folder=folder.is_dir() and folder.parent == Path(root).resolve())
+    for night in nights:
+        if members := [member for member in night.members if member.path in tonight]:
+            night.source, night.members = newest[0].source, members
+    return _keyed(sorted(nights, key=lambda night: night.source), nights)
 
 
-def _join_parts(run: Run) -> None:
-    samples = 0
-    for member, frame in run.frames:
-        _place(frame, run.label, member.prefix)
-        if "sample" in member.fields and len(frame):
-            frame["source"] = renamed(frame["source"], partial("{}#{}".format, member.path))
-            frame["independent"] = False  # each file is one process
-            frame["sample"] += samples
-            samples = int(frame["sample"].max()) + 1
+def _nights(archive: Run, by_folder: bool = False) -> list[Run]:
+    """Nothing, if the paths tell no nights, or if each file is a run as it stands."""
+    files = [member for member in archive.members if member.format or member.error]
+    tops = [_top(member) for member in files]
+    if by_folder or sum(bool(_ONLY_A_NIGHT.fullmatch(top)) for top in tops) > len(tops) / 2:
+        places = [(top, one.prefix[len(top) + 1 :]) for top, one in zip(tops, files, strict=True)]
+    else:
+        places = _by_mark(files)
+    nights_of = Counter(re.sub(STAMP, "", thing) for _, thing in set(places))
+    recurs = by_folder or max(nights_of.values(), default=0) > 1
+    is_one_thing = len({thing for _, thing in places if not re.fullmatch(SIDE, thing)}) < 2
+    has_own_labels = bool(archive.frames or archive.pattern) and not by_folder
+    if (is_one_thing and has_own_labels) or not (recurs or archive.frames):
+        return []
+
+    members: dict[str, list[Member]] = defaultdict(list)
+    taken: Counter[tuple[str, ...]] = Counter()
+    for member, (night, thing) in zip(files, places, strict=True):
+        taken[measured := (night, thing, os.path.splitext(member.path)[1])] += 1
+        label = night if taken[measured] == 1 else f"{night}#{taken[measured]}"  # twice in a day
+        members[label].append(replace(member, prefix=thing))
+    members[label] += [one for one in archive.members if not (one.format or one.error)]
+    night_run = replace(archive, named=True, whole=True, pattern=archive.pattern or archive.path)
+    return [replace(night_run, label=label, members=own) for label, own in members.items()]
 
 
-def _place(frame: pd.DataFrame, label: str, prefix: str) -> None:
-    frame["run"] = as_text([label]).repeat(len(frame))
-    if prefix:
-        frame["key"] = renamed(frame["key"], lambda k: prefix if k == "model" else f"{prefix}::{k}")
+def _top(member: Member) -> str:
+    """The folder or file right below the archive. A name that is only a stamp has no prefix."""
+    nested = re.match(r"20\d\d/\d\d/\d\d(?=/|$)", member.prefix)  # one date, as three folders
+    return nested[0] if nested else member.prefix.partition("/")[0] or Path(member.path).stem
 
 
-def _join_nights(runs: list[Run]) -> None:
-    """`bert_2027-01-31.parquet` and `gpt_2027-01-31.parquet` are two models of one run."""
-    files, models = [], defaultdict(set)
-    for run in runs:
-        for member, frame in run.frames:
-            name = member.prefix or key_stem(os.path.basename(member.path))
-            labels = used(frame, "run")
-            dated = re.search(f"(?P<day>{DATE})", f"{Path(run.path).name}/{Path(member.path).name}")
-            found = _night(name, "".join(labels[:1]))
-            if len(labels) == 1 and (mark := found or dated):
-                model, night = without(found) if found else name, mark["day"] or mark[0]
-                files.append((frame, model, night))
-                if not re.fullmatch(f"{SIDE}|", model):
-                    models[run, night].add(model)
-    if all(len(of_a_night) < 2 for of_a_night in models.values()):
-        return
-    taken: Counter[tuple[str, str]] = Counter()
-    for frame, model, night in files:
-        taken[model, night] += 1
-        nth = taken[model, night]  # above 1, if the model was measured twice that day
-        _place(frame, night if nth == 1 else f"{night}#{nth}", model)
+def _by_mark(files: list[Member]) -> list[tuple[str, str]]:
+    """Each file's night, and the rest of its path, by the first kind of mark that most have."""
+    for kind in (STAMP, None, _COMMIT, _COUNTED):
+        places = [_marked(member, kind or _own_label(member)) for member in files]
+        if sum(map(bool, places)) > len(files) / 2:
+            return [place or (_top(one), "") for place, one in zip(places, files, strict=True)]
+    return []
 
 
-def _night(name: str, label: str) -> re.Match[str] | None:
-    """The part of a file's name that tells its run: a date, its own label, a commit or a number."""
-    marks = (f"(?=(?P<day>{DATE}))?{STAMP}", f"(?P<day>){re.escape(label)}", _COMMIT, _COUNTED)
-    found = (re.search(rf"(?<![^-_/ .]){mark}(?![^-_/ .])", name) for mark in marks)
-    return next((one for one in found if one and one[0] != name), None)
+def _own_label(member: Member) -> str:
+    labels = [] if member.frame is None else used(member.frame, "run")
+    return re.escape(labels[0]) if labels else "(?!)"
 
 
-def _part_namesakes(runs: list[Run]) -> None:
-    """Files that share a label and a case are not one run, and take their paths as labels."""
-    holders = defaultdict(list)
-    for member, frame in (file for run in runs for file in run.frames):
-        for label in used(frame, "run"):
-            holders[label].append((member.path, frame))
-    for label, files in holders.items():
-        rows = (frame.loc[frame["run"] == label, IDENTITY] for _, frame in files)
-        if len(files) > 1 and pd.concat(rows).duplicated().any():
-            names = shortest_labels([path for path, _ in files])
-            for (_, frame), name in zip(files, names, strict=True):
-                rename_runs(
-                    frame, {label: f"{name}/{label}" if frame["run"].nunique() > 1 else name}
-                )
+def _marked(member: Member, mark: str) -> tuple[str, str] | None:
+    """Models are measured one after another, so of a stamp only the date counts."""
+    pattern = re.compile(rf"(?<![^-_/ .])(?:{mark})(?![^-_/ .])")
+    if found := pattern.search(member.prefix):
+        thing = without(found)
+    elif mark == STAMP and (found := pattern.search(os.path.basename(member.path))):
+        thing = member.prefix  # which has lost its stamp already
+    else:
+        return None
+    date = re.match(DATE, found[0]) if mark == STAMP else None
+    return (date or found)[0], thing
 
 
-def rename_runs(frame: pd.DataFrame, names: Mapping[str, str]) -> None:
-    if any(names.get(label, label) != label for label in frame["run"].cat.categories):
-        frame["run"] = renamed(frame["run"], lambda label: names.get(label, label))
+def _as_one(source: list[Run]) -> list[Run]:
+    """The other source is one run, even as a glob."""
+    is_several = sum(len(run.members) for run in source) > 1 and _is_plain(source)
+    return [replace(merged(source), whole=True)] if is_several else source
+
+
+def _keyed(runs: list[Run], nights: list[Run]) -> list[Run]:
+    """With one file a night, its name is no part of the keys."""
+    if len(set().union(*map(things, nights))) == 1 and all(len(things(run)) < 2 for run in runs):
+        for member in (member for run in runs for member in run.members):
+            member.prefix = ""
+    return runs
+
+
+def _refuse_empty_newest(archive: Run, nights: list[Run]) -> None:
+    """Last night's results must not pass for those of a night that crashed."""
+    entries = Path(archive.path).glob("*/") if nights else ()
+    folders = [path.name for path in entries if re.match(DATE, path.name)]
+    labels = [night.label for night in nights]
+    if set(folders) & set(labels) and (newest := natsorted(folders)[-1]) not in labels:
+        raise OnnxBenchError(
+            f"{Path(archive.path, newest)}: the newest night has no results. Run it again, or "
+            "remove that folder."
+        )

@@ -12,12 +12,13 @@ import pandas as pd
 
 from onnxbench.collector import collector_paused
 from onnxbench.errors import OnnxBenchError
-from onnxbench.loading.archives import gather_saved, open_saved, place_saved
+from onnxbench.loading.archives import split_archives
 from onnxbench.loading.copies import without_copies
 from onnxbench.loading.keys import assign_keys, move_to_variant
 from onnxbench.loading.reading import UNKNOWN_FORMAT, read_members
-from onnxbench.loading.repeats import gather_sides, mark_repeats, split_history
+from onnxbench.loading.repeats import gather_sides, mark_repeats
 from onnxbench.loading.runs import in_order, settle_labels
+from onnxbench.loading.saved import gather_saved, open_saved, place_saved
 from onnxbench.loading.sources import Member, Part, Run, key_stem, label_runs, resolve
 from onnxbench.readers.results import Options, Results, to_frame
 from onnxbench.readers.table import explain
@@ -104,9 +105,8 @@ def load_runs(runs: list[Run], **given: Any) -> tuple[pd.DataFrame, list[Run]]:
         if member.error:
             _record_failure(member, in_archive)
 
-    runs = gather_sides(gather_saved(runs))
+    runs = gather_sides(gather_saved(split_archives(runs)))
     mark_repeats(runs)
-    runs = split_history(runs)
     label_runs(runs)
     place_saved(runs)
     settle_labels(runs)

@@ -54,4 +54,10 @@ def _without_overlap(runs: list[Run]) -> list[Run]:
         members = [member for member in run.members if os.path.realpath(member.path) not in newest]
         if members or not run.members:  # an empty folder is refused later
             earlier.append(replace(run, members=members))
-    return [*(earlier or old), *new]
+    if not earlier:  # nothing else to compare with
+        return runs
+    inside = {os.path.realpath(one.path): one.path for run in old for one in run.members}
+    for run in new if newest <= inside.keys() else ():
+        run.is_archived = True
+        run.members = [replace(m, path=inside[os.path.realpath(m.path)]) for m in run.members]
+    return [*earlier, *new]

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ import numpy as np
 from onnxbench.loading.sources import SIDE, Member, Run, merged
 from onnxbench.schema import used
 
-DATE = r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d"
+DATE = r"(?<!\d)20\d\d[-_./]?[01]\d[-_./]?[0-3]\d"
 _CLOCK = r"\d\d[-_.:]?\d\d(?:[-_.:]?\d\d)?(?:[._]\d+)?Z?"
 STAMP = rf"(?:{DATE}(?:[-_T ]?{_CLOCK})?|(?<!\d)1\d{{9,12}})(?!\d)"  # or seconds since 1970
 _REPEAT = re.compile(rf"{STAMP}|(?<![a-z])(?:run|rep|repeat|repetition|fork)[-_ .#]?\d+", re.I)
@@ -31,7 +30,7 @@ _SETTING = re.compile(
     re.I,
 )
 _LEVELS_APART = 1.5  # processes of one program seldom differ by more, over all their cases
-_HISTORY_DAYS = 7
+HISTORY_DAYS = 7
 
 
 class _Name(NamedTuple):
@@ -57,7 +56,7 @@ def mark_repeats(runs: list[Run]) -> None:
     repeats = [group for group in groups.values() if len(group) > 1 and _are_repeats(group)]
     for _, member, name in (file for group in repeats for file in group):
         member.prefix, member.fields = name.thing, {**member.fields, "sample": name.mark}
-    if repeats and all(len(_things(run)) < 2 for run in runs):  # each run is as one file
+    if repeats and all(len(things(run)) < 2 for run in runs):  # each run is as one file
         for member in (member for run in runs for member in run.members if member.format):
             member.prefix = member.prefix if member.columns else ""
 
@@ -69,72 +68,38 @@ def gather_sides(runs: list[Run]) -> list[Run]:
     if (
         [side[0].source for side in sides] != [0, 1]
         or len(members) == 2
+        or not any(run.pattern or run.frames for run in runs)
         or any(run.named for run in runs)
         or any(member.names_runs for member in members)
     ):
         return runs
     old, new = (replace(merged(side), whole=True) for side in sides)  # copies, to try it out
-    if not any(run.pattern or run.frames for run in runs):
-        return runs
-    is_history = _is_history(old, new)
+    is_history = days(old) >= HISTORY_DAYS or (new.is_archived and days(old) > 1)
     mark_repeats([old, new])
-    if is_history and _is_folder(old) and _days(new) < _HISTORY_DAYS:
-        return [*sides[0], replace(merged(sides[1]), whole=True)]
     repeated = len({member.fields.get("sample") for member in new.members if member.format}) > 1
-    pair = (repeated or new.pattern) and _things(old) & _things(new)
+    pair = (repeated or new.pattern) and things(old) & things(new)
     # Names that do not pair leave the old files as one baseline, which unlike things cannot be.
-    unlike = old.pattern and new.pattern and len(_things(new)) > 1 and _levels_differ(old.members)
+    unlike = old.pattern and new.pattern and len(things(new)) > 1 and _levels_differ(old.members)
     if (pair or unlike) and not is_history:
         return [replace(merged(side), whole=True) for side in sides]
-    if repeated and len(_things(new)) == 1 and _days(new) < _HISTORY_DAYS:
+    if repeated and len(things(new)) == 1 and days(new) < HISTORY_DAYS:
         return [*sides[0], replace(merged(sides[1]), whole=True)]
     return runs
 
 
-def split_history(runs: list[Run]) -> list[Run]:
-    """A folder of repeats from many days is a run a night, as its glob is. Two such are sides."""
-    histories = [run for run in runs if _is_folder(run) and _is_history(run, runs[-1])]
-    if len(histories) != 1:
-        return runs
-    return [night for run in runs for night in (_nights(run) if run in histories else [run])]
-
-
-def _is_folder(run: Run) -> bool:
-    return len(run.members) > 1 and not (run.named or run.pattern or run.frames)
-
-
-def _is_history(run: Run, last: Run) -> bool:
-    """Two days are enough if the last source is plainly one night: a file, or a part of this."""
-    is_inside = Path(run.path).absolute() in Path(last.path).absolute().parents
-    is_a_night = _is_folder(run) and (last.members[0].required or is_inside)
-    return _days(run) >= (2 if is_a_night else _HISTORY_DAYS)
-
-
-def _nights(folder: Run) -> list[Run]:
-    """A run for each date, or else for each repeat. With other results in it, it stays one."""
-    nights = defaultdict(list)
-    for member in folder.members:
-        if member.format and not member.fields.get("sample"):
-            return [folder]
-        if member.format or member.error:
-            mark = member.fields.get("sample") or _split(member).mark or member.prefix
-            dated = re.search(STAMP, mark)  # `2027-01-31/run2` is a process of that night
-            nights[dated[0] if dated else mark].append(member)
-        elif nights:  # it was passed over
-            next(reversed(nights.values())).append(member)
-    named = replace(folder, named=True, pattern=folder.path)
-    return [replace(named, label=label, members=files) for label, files in nights.items()]
-
-
-def _things(run: Run) -> set[str]:
+def things(run: Run) -> set[str]:
+    """What its files measured, by their prefixes."""
     return {member.prefix for member in run.members if member.format}
 
 
-def _days(run: Run) -> int:
+def days(run: Run) -> int:
     """On how many days the files were made, by their names or by the times that they record."""
-    named = {date for member in run.members for date in re.findall(DATE, member.path)}
     times = [member.time for member in run.members]
-    return max(len(named), len({time.date() for time in times if time}))
+    return max(named_days(run), len({time.date() for time in times if time}))
+
+
+def named_days(run: Run) -> int:
+    return len({date for member in run.members for date in re.findall(DATE, member.path)})
 
 
 def _split(member: Member) -> _Name:

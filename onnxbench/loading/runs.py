@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from onnxbench.loading.archives import rename_runs
+from onnxbench.loading.saved import rename_runs
 from onnxbench.loading.sources import Run
 from onnxbench.order import names_say_reversed, order_of_runs
 from onnxbench.readers.results import numbered

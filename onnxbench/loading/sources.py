@@ -71,6 +71,7 @@ class Run:
     named: bool = False  # by the user
     pattern: str = ""  # the glob or template that matched it, and may match what is no run
     whole: bool = False  # its saved files are parts of one run, and no archive of several
+    is_archived: bool = False  # the first source holds it too, among earlier runs
     labels: list[str] = field(default_factory=list)  # its runs in the frame, once it is loaded
 
     @property
@@ -118,10 +119,15 @@ def merged(runs: list[Run]) -> Run:
         base = path = os.path.commonpath([os.path.dirname(os.path.abspath(r.path)) for r in runs])
     side = os.path.basename(path)
     for member in members:
-        member.prefix = _prefix(os.path.relpath(member.path, base).replace("\\", "/"))
+        member.prefix = path_prefix(os.path.relpath(member.path, base))
         if re.fullmatch(SIDE, side) and member.prefix.startswith(side):  # as in `old_*.json`
             member.prefix = member.prefix.removeprefix(side).lstrip("-_")
     return replace(first, path=path or base, members=members)
+
+
+def root_of(source: list[Run]) -> str:
+    """The folder that one source is, or that its pattern starts in."""
+    return _fixed_folder(source[0].pattern) if source[0].pattern else source[0].path
 
 
 def label_runs(runs: list[Run]) -> None:
@@ -190,7 +196,7 @@ def _runs(position: int, source: Any) -> list[Run]:
 
 def _members(path: str, required: bool = False) -> list[Member]:
     if os.path.isdir(path):
-        return [Member(file, _prefix(below)) for file, below in _walk(path, "", set())]
+        return [Member(file, path_prefix(below)) for file, below in _walk(path, "", set())]
     if not os.path.isfile(path):
         raise OnnxBenchError(f"{path}: not a regular file. Save the results to one.")
     return [Member(path, required=required)]
@@ -217,8 +223,9 @@ def _walk(folder: str, below: str, seen: set[tuple[int, int]]) -> Iterator[tuple
             yield entry.path, below + entry.name
 
 
-def _prefix(below: str) -> str:
-    folder, _, name = below.rpartition("/")
+def path_prefix(below: str) -> str:
+    """What a file's path below its run's folder adds to its keys."""
+    folder, _, name = below.replace(os.sep, "/").rpartition("/")
     return f"{folder}/{key_stem(name)}".strip("/")
 
 
@@ -244,7 +251,7 @@ def _template_runs(position: int, template: str) -> list[Run]:
         if os.path.isdir(path):
             members = [replace(m, prefix=f"{kept}/{m.prefix}".strip("/")) for m in _members(path)]
         else:
-            members = [Member(path, _prefix(kept))]
+            members = [Member(path, path_prefix(kept))]
         label = fields.pop("run", None)
         if label not in runs:
             runs[label] = Run(position, base)

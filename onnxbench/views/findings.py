@@ -219,6 +219,11 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     sides = [*used(rows, "against"), *used(rows, "run")]
     if (rows["by"] == "run").all() and len(sides) == 2 and names_say_reversed(*sides):
         caveats.append(f"The baseline is {sides[0]}, though by its name it is the newer one.")
+    if (rows["by"] == "run").all() and len(sides) > 3 and sides[0] in used(rows, "last_baseline"):
+        caveats.append(
+            f"Each run is compared with {sides[0]} alone. To judge one against all the others, "
+            "give it as the second source."
+        )
     if (rows["by"] == "").all() and len(used(rows, "variant")) > 1:
         caveats.append("One run is gated on failures and limits, not on its variants' speed.")
     if len(allowed := rows[judged & (verdict == "missing") & (rows["cause"] == "")]):

@@ -225,7 +225,7 @@ def test_a_dated_folder_is_one_night_however_many_processes_it_has(here, nights,
     (here / "nights/latest").symlink_to(days[-1])
     df, old, new = ob.load_sides("nights", f"nights/{days[-1]}")
     assert (old, new, processes(df)) == (days[:-1], days[-1:], [len(files)] * nights)
-    assert ob.load_sides("nights", "nights/latest")[1:] == (days[:-1], ["latest"])
+    assert ob.load_sides("nights", "nights/latest")[1:] == (old, new)
 
 
 def test_a_week_of_nights_is_pooled_only_against_another(here):
