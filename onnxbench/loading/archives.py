@@ -83,16 +83,15 @@ def _with_newest(archive: list[Run], newest: list[Run]) -> list[Run]:
 
 
 def _nights(archive: Run, by_folder: bool = False) -> list[Run]:
-    """Nothing, if the paths tell no nights, or if each file is a run as it stands."""
+    """Nothing, if the paths tell no nights, or if each file is a run as it stands.
+
+    `by_folder` says that each folder right below the archive is a night, whatever its name.
+    """
     files = [member for member in archive.members if member.format or member.error]
-    tops = [_top(member) for member in files]
-    if by_folder or sum(bool(_ONLY_A_NIGHT.fullmatch(top)) for top in tops) > len(tops) / 2:
-        places = [(top, one.prefix[len(top) + 1 :]) for top, one in zip(tops, files, strict=True)]
-    else:
-        places = _by_mark(files)
+    places = _by_top(files, by_folder) or _by_mark(files)
     nights_of = Counter(re.sub(STAMP, "", thing) for _, thing in set(places))
     recurs = by_folder or max(nights_of.values(), default=0) > 1
-    is_one_thing = len({thing for _, thing in places if not re.fullmatch(SIDE, thing)}) < 2
+    is_one_thing = len({thing for _, thing in places if not re.fullmatch(f"{SIDE}|", thing)}) < 2
     has_own_labels = bool(archive.frames or archive.pattern) and not by_folder
     if (is_one_thing and has_own_labels) or not (recurs or archive.frames):
         return []
@@ -114,8 +113,16 @@ def _top(member: Member) -> str:
     return nested[0] if nested else member.prefix.partition("/")[0] or Path(member.path).stem
 
 
+def _by_top(files: list[Member], whatever_the_names: bool) -> list[tuple[str, str]]:
+    """Each file's night and the rest of its path, if most paths start with a night alone."""
+    tops = [_top(member) for member in files]
+    nights = [top for top in tops if whatever_the_names or _ONLY_A_NIGHT.fullmatch(top)]
+    places = [(top, one.prefix[len(top) + 1 :]) for top, one in zip(tops, files, strict=True)]
+    return places if len(nights) > len(files) / 2 else []
+
+
 def _by_mark(files: list[Member]) -> list[tuple[str, str]]:
-    """Each file's night, and the rest of its path, by the first kind of mark that most have."""
+    """The same, by the first kind of mark that most paths have somewhere. None is a run's label."""
     for kind in (STAMP, None, _COMMIT, _COUNTED):
         places = [_marked(member, kind or _own_label(member)) for member in files]
         if sum(map(bool, places)) > len(files) / 2:
@@ -149,7 +156,8 @@ def _as_one(source: list[Run]) -> list[Run]:
 
 def _keyed(runs: list[Run], nights: list[Run]) -> list[Run]:
     """With one file a night, its name is no part of the keys."""
-    if len(set().union(*map(things, nights))) == 1 and all(len(things(run)) < 2 for run in runs):
+    names = set().union(*map(things, nights)) - {""}
+    if len(names) < 2 and all(len(things(run)) < 2 for run in runs):
         for member in (member for run in runs for member in run.members):
             member.prefix = ""
     return runs

@@ -158,3 +158,10 @@ def test_a_template_or_the_other_sides_names_overrule_the_dates(here):
         put(f"old/resnet_{depth}.csv", depth, pd.Timestamp(2026, 12, depth))
         put(f"new/resnet_{depth}.csv", depth, pd.Timestamp(2027, 1, 1))
     assert ob.load("old", "new").groupby("run", observed=True).key.nunique().tolist() == [8, 8]
+
+
+def test_a_file_without_a_date_is_a_night_with_the_same_keys(here):
+    archive("results_{date}", "csv", 3)
+    put("archive/latest.csv", 400, pd.Timestamp(2027, 1, 4))
+    df = ob.load("archive")
+    assert (ob.run_order(df)[-1], set(df.key)) == ("latest", {"x"})
