@@ -57,7 +57,7 @@ def _prefixed(prefix: str, case: str) -> str:
 def renamed(column: "pd.Series[str]", rename: Callable[[str], str]) -> "pd.Series[Any]":
     """A text column with new labels, in the order of the old. Equal labels merge."""
     labels = as_text([rename(label) for label in column.cat.categories.tolist()])
-    return pd.Series(labels.take(column.cat.codes), column.index)
+    return pd.Series(labels.take(column.cat.codes.to_numpy()), column.index)
 
 
 def _paths(parts: list[Part]) -> dict[str, str]:
