@@ -14,12 +14,12 @@ _NUMBERED = re.compile(r"(\D*)(\d+(?:[-_.:T ]\d+)*)Z?(?![^\W_]|\.\d)")
 _YEAR_LAST = re.compile(r"(?<!\d)(?<!\d[-_./])(\d\d?)[-_./](\d\d?)[-_./](20\d\d)(?!\d)")
 _MONTH = """jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)?
 sep(?:t|tember)? oct(?:ober)? nov(?:ember)? dec(?:ember)?"""
-_TYPE = r"(?:fp|bf|float|u?int)\d+"
 # Where names differ in one of these, their numbers do not count up: a month, a type's bits, and a
 # date with no year or a short one.
 _NO_COUNT = re.compile(
-    rf"(?<![a-z])(?:{'|'.join(_MONTH.split())}|{_TYPE})(?![a-z])"
-    r"|^\d\d?/\d\d?(?:/\d\d)?$|^\D*\d\d[-.]\d\d[-.]\d\d\D*$",
+    rf"^\D*\d\d?[\W_]?({'|'.join(_MONTH.split())})(?![^\W_])"
+    r"|(?<![^\W_])((?:fp|bf|float|u?int)(?:4|8|16|32|64))(?![^\W_])"
+    r"|^(\d\d?/\d\d?(?:/\d\d)?|\D*\d\d[-.]\d\d[-.]\d\d\D*)$",
     re.I,
 )
 

@@ -87,6 +87,19 @@ def limit_in(unit: str, metric: str, limit: object) -> float:
         raise OnnxBenchError(f"the limit on {metric} must be {wanted}, not {limit!r}.") from None
 
 
+def covered_outputs(rows: pd.DataFrame, chosen: pd.Series, cases: list[pd.Series]) -> pd.Series:
+    """The rows of the outputs that the chosen rows speak for, case by case.
+
+    `rmse` speaks for all outputs. `rmse:logits` does for its own, and for the figures of the worst
+    output, which may be that one.
+    """
+    output = outputs_of(rows)
+    for_all = (chosen & (output == "")).groupby(cases, observed=True).transform("any")
+    for_its_own = chosen.groupby([*cases, output], observed=True).transform("any")
+    for_some = chosen.groupby(cases, observed=True).transform("any")
+    return for_all | for_its_own | (for_some & (output == ""))
+
+
 def _with_rules(cmp: pd.DataFrame, rules: list[Rule]) -> pd.DataFrame:
     limit = pd.Series(np.nan, cmp.index)
     for rule in rules:
@@ -132,17 +145,10 @@ def _with_causes(rows: pd.DataFrame, allow_missing: bool) -> pd.DataFrame:
 
 
 def _variant_is_held(rows: pd.DataFrame, limited: pd.Series) -> pd.Series:
-    """A variant is meant to differ. Once a limit says how much, the rules for errors yield.
-
-    They do for that limit's outputs, and for the worst of all outputs, which may be one of those.
-    """
+    """A variant is meant to differ. Once a limit says how much, the rules for errors yield."""
     held = limited & is_metric(rows, set(ACCURACY) - {"matching_tokens", "nonfinite_mismatches"})
     if held.any():
-        case, output = [rows[name] for name in CASE], outputs_of(rows)
-        in_case = held.groupby(case, observed=True).transform("any")
-        for_all = (held & (output == "")).groupby(case, observed=True).transform("any")
-        for_its_own = held.groupby([*case, output], observed=True).transform("any")
-        held = for_all | for_its_own | (in_case & (output == ""))
+        held = covered_outputs(rows, held, [rows[name] for name in CASE])
     return held & (rows["by"] != "run") & is_metric(rows, LIKE_ERRORS)
 
 

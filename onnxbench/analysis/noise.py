@@ -70,12 +70,12 @@ def _evidence(pairs: pd.DataFrame) -> pd.DataFrame:
         return np.array([pairs[f"old_{name}"], pairs[f"new_{name}"]], float)
 
     variance, dof, repeats, processes = map(sides, ["variance", "dof", "repeats", "processes"])
+    ratio = (pairs["new_value"] / pairs["old_value"]).to_numpy()
     uneven = (sides("stalls") > 0) | (variance * repeats > 0.15**2)
     weights = np.where(dof > 0, 1 / repeats.clip(1), 0)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         columns = {
-            "slowdown": np.log(pairs["new_value"] / pairs["old_value"]).to_numpy()
-            * cost_sign(pairs),
+            "slowdown": np.log(ratio) * cost_sign(pairs),
             "variance": np.where(dof > 0, variance, 0).sum(axis=0) / weights.sum(axis=0),
             "dof": weights.sum(axis=0) ** 2 / (weights**2 / dof.clip(1)).sum(axis=0),
             "inverse": (1 / repeats).sum(axis=0),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from onnxbench.analysis.gate import covered_outputs
 from onnxbench.analysis.judge import THRESHOLD
 from onnxbench.analysis.pairs import in_case
 from onnxbench.analysis.rollup import rollup
@@ -20,7 +21,6 @@ from onnxbench.schema import (
     group_numbers,
     is_metric,
     main_metric,
-    outputs_of,
     used,
 )
 from onnxbench.units import factor, percent, quantity
@@ -185,11 +185,7 @@ def _accuracy(rows: pd.DataFrame) -> tuple[str, str]:
     only_scored = is_metric(figures, ["accuracy"]).groupby(figures["case"]).transform("all")
     is_checked |= only_scored & is_checked.groupby(figures["key"], observed=True).transform("any")
     # A limit on the tokens says nothing of the errors, so each family is checked on its own.
-    family, output = [figures["case"], is_tokens], outputs_of(figures)
-    for_all = (is_checked & (output == "")).groupby(family).transform("any")
-    for_its_own = is_checked.groupby([*family, output]).transform("any")
-    for_some = is_checked.groupby(family).transform("any")
-    unchecked = figures[~(for_all | for_its_own | (for_some & (output == "")))]
+    unchecked = figures[~covered_outputs(figures, is_checked, [figures["case"], is_tokens])]
     if len(unchecked):
         where = "" if len(unchecked) == len(figures) else f" in {_cases(unchecked)}"
         gap = f"accuracy not checked{where}"
