@@ -47,7 +47,8 @@ def load(
         A file or a folder is one run. A dict names its runs: `{"old": path, "new": path}`.
         A glob gives a run per match. A template, `"results/{run}/{model}/{variant}/*.json"`,
         makes columns of its fields. A DataFrame is read as a table. Files such as `run1.json`
-        and `run2.json`, in a folder or in each of two globs, are repeats of one run.
+        and `run2.json`, in a folder or in each of two globs, are repeats of one run. A folder of
+        many nights, such as `archive/2027-01-31/bert.json`, gives a run for each.
     variant
         A regular expression. Its first group, or its whole match, moves from the key to `variant`.
     root
