@@ -77,3 +77,12 @@ def only(frame, variant, metric, key=None):
     """The one row of a metric."""
     (row,) = rows(frame, variant, metric, key).itertuples()
     return row
+
+
+MODELS = {"fp32": FP32, "int8": INT8}
+X = np.random.default_rng(0).standard_normal((75, 64), np.float32)
+SAME = build("(float[b,n] x) => (float[b,n] y) { y = Identity(x) }")
+
+
+def value(df, metric, variant="b"):
+    return only(df, variant, metric).value

@@ -2,24 +2,26 @@ import json
 import tracemalloc
 
 import numpy as np
-import onnx
 import pytest
 from ml_dtypes import bfloat16
 
 import onnxbench as ob
-from onnxbench.cli import main
 from onnxbench.errors import OnnxBenchError
-from tests.runtime.graphs import FP32, INT8, build, cast, noisy, only, quick, rows
+from tests.runtime.graphs import (
+    FP32,
+    MODELS,
+    SAME,
+    X,
+    build,
+    cast,
+    noisy,
+    only,
+    quick,
+    rows,
+    value,
+)
 
 pytestmark = pytest.mark.usefixtures("no_rest")
-
-MODELS = {"fp32": FP32, "int8": INT8}
-X = np.random.default_rng(0).standard_normal((75, 64), np.float32)
-SAME = build("(float[b,n] x) => (float[b,n] y) { y = Identity(x) }")
-
-
-def value(df, metric, variant="b"):
-    return only(df, variant, metric).value
 
 
 def cosines(r, a):
@@ -197,84 +199,37 @@ def test_memory_does_not_grow_with_the_outputs():
     assert peak(40) < 1.2 * peak(4)
 
 
-# Padding
+def test_env_tells_inputs_apart_case_by_case():
+    def facts(df):
+        envs = df.groupby("key", observed=True).env.first().astype(object).map(json.loads)
+        return {key: (env["inputs_shapes"], env["inputs_hash"]) for key, env in envs.items()}
+
+    one, two = (facts(quick(FP32, shapes={"batch_size": sizes})) for sizes in ([2], [1, 2]))
+    assert one["batch_size=2"] == two["batch_size=2"] != two["batch_size=1"]
+    assert one["batch_size=2"][0] == "features=2x64"
+    changed = X.copy()
+    changed[35, 0] += 1
+    hashes = [facts(ob.evaluate(FP32, x))["dataset"][1] for x in (X, X.copy(), changed)]
+    assert hashes[0] == hashes[1] != hashes[2]
 
 
-def text_batch(lengths, width):
-    mask = (np.arange(width) < np.array(lengths)[:, None]).astype(np.int64)
-    return {"ids": np.cumsum(mask + 1, 1).astype(np.float32), "attention_mask": mask}
+def test_the_last_axis_of_an_image_is_not_taken_for_its_classes():
+    images = np.random.default_rng(0).standard_normal((6, 4, 4, 4), np.float32)
+    models = {"a": lambda x: x, "b": lambda x: x + np.arange(4, dtype="f")[:, None, None]}
+    assert "top1_agreement" not in set(ob.evaluate(models, images).metric)
+    with pytest.raises(OnnxBenchError, match="make it give classes"):
+        ob.evaluate(models, images, labels=images.argmax(1))
+    df = ob.evaluate(models, images, lambda outputs, _: outputs["output_0"].argmax(1))
+    same = images.argmax(1) == models["b"](images).argmax(1)
+    assert value(df, "top1_agreement") == pytest.approx(same.mean())
 
 
-def encoder(noise, size="b,n"):
-    """`noise` is added at padded positions. `wide` has four features, and no axis of tokens."""
-    text = f"""(float[{size}] ids, int64[{size}] attention_mask)
-        => (float[?,?,?] tokens, float[?,?] wide, float[?,?] start) {{
-        mask = Cast <to = 1> (attention_mask)
-        padded = Sub(one, mask)
-        extra = Mul(padded, noise)
-        start = Add(ids, extra)
-        column = Unsqueeze(start, last)
-        tokens = Mul(column, features)
-        first = Gather <axis = 1> (ids, zero)
-        shifted = Mul(features, features)
-        wide = Mul(first, shifted)
-    }}"""
-    numbers = dict(one=1, noise=noise, features=[1, 2, 3, 4 + (noise == 7)])
-    return build(text, last=[2], zero=[0], **{k: np.float32(v) for k, v in numbers.items()})
-
-
-@pytest.mark.parametrize("function", [ob.evaluate, quick])
-def test_padding_is_left_out_and_that_is_said(function):
-    models, batch = {"a": encoder(0), "b": encoder(100)}, text_batch([4, 2], 4)
-    df = function(models, batch)
-    row = only(df, "b", "max_abs_error")
-    assert (row.value, row.note) == (0, "padded positions are left out")
-    counts = [value(df, f"total_elements:{name}") for name in ("tokens", "wide", "start")]
-    assert counts == [6 * 4, 2 * 4, 6]  # `wide` is as wide as the batch is long, by chance.
-    assert value(df, "cosine") == 1
-    assert value(function(models, batch, include_padding=True), "max_abs_error") == 400
-
-
-def test_padding_is_left_out_of_a_model_with_fixed_sizes():
-    df = ob.evaluate({"a": encoder(0, "2,4"), "b": encoder(9, "2,4")}, text_batch([4, 2], 4))
-    assert (value(df, "max_abs_error:tokens"), value(df, "total_elements:wide")) == (0, 8)
-
-
-@pytest.mark.parametrize("dtype", [bfloat16, np.float16, np.int64, bool, str, object])
-def test_padding_is_left_out_of_any_type(dtype):
-    def converted(outputs, inputs):
-        tokens = outputs["tokens"] % 7
-        return (tokens.astype(str) if dtype is object else tokens).astype(dtype)
-
-    df = ob.evaluate({"a": encoder(0), "b": encoder(100)}, text_batch([4, 2], 4), converted)
-    metrics = ("max_abs_error", "top1_agreement", "total_elements")
-    assert [value(df, metric) for metric in metrics] == [0, 1, 6 * 4]
-
-
-def test_the_best_position_is_never_padding():
-    models, batch = {"a": encoder(0), "b": encoder(100)}, text_batch([4, 2], 4)
-    df = ob.evaluate(models, batch, labels=[3, 1], outputs=["start"])
-    assert (value(df, "accuracy"), value(df, "top1_agreement")) == (1, 1)
-
-
-def test_padding_that_cannot_be_lined_up_with_the_mask_is_said_to_be_compared():
-    models, batch = {"a": encoder(0), "b": encoder(100)}, text_batch([4, 2], 4)
-    df = ob.evaluate(models, batch, lambda outputs, inputs: outputs["tokens"][:, 1:])
-    assert "padding is compared" in only(df, "b", "max_abs_error").note
-
-
-def test_labels_of_tokens_count_only_where_there_is_a_token_and_a_label():
-    labels = [[3, 0, -100, 3], [3, 3, 0, -1]]
-    df = ob.evaluate(encoder(0), text_batch([4, 2], 4), labels=labels)
-    assert value(df, "accuracy", "") == pytest.approx((2 / 3 + 1) / 2)
-
-
-def test_locate_leaves_padding_out_and_gives_the_true_index():
-    batch = text_batch([2, 4], 4)
-    assert not ob.locate(encoder(0), encoder(100), batch).first_divergence.any()
-    assert ob.locate(encoder(0), encoder(100), batch, include_padding=True).first_divergence.any()
-    found = ob.locate(encoder(0), encoder(7), batch).set_index("tensor")
-    assert found.worst_index["tokens"] == (1, 3, 3)
+def test_any_variants_fixed_batch_size_is_that_of_the_batches():
+    models = {"a": SAME, "b": build("(float[5,n] x) => (float[5,n] y) { y = Identity(x) }")}
+    assert value(ob.evaluate(models, X), "examples") == len(X)
+    batches = list(ob.input_batches(models, {"x": X, "label": X.argmax(1)}, labels="label"))
+    assert [list(batch) for batch in batches] == [["x"]] * 15
+    assert np.array_equal(np.concatenate([batch["x"] for batch in batches]), X)
 
 
 # What proves nothing
@@ -306,115 +261,3 @@ def test_a_model_that_is_random_says_so(function):
     assert row.status == "skipped" and "the reference is random" in row.note
     row = only(function({"a": SAME, "b": noisy()}, X), "b", "max_abs_error")
     assert row.value > 1 and "this variant is random" in row.note
-
-
-# Saved outputs
-
-
-@pytest.mark.parametrize("save", [ob.evaluate, quick])
-@pytest.mark.parametrize("function", [ob.evaluate, quick])
-def test_saved_outputs_stand_as_the_reference(tmp_path, save, function):
-    parts = [X[:40], X[40:]]
-    save(FP32, parts, save_outputs=tmp_path / "today")
-    tensor = onnx.load_tensor(tmp_path / "today" / "test_data_set_1" / "input_0.pb")
-    assert (tensor.name, onnx.numpy_helper.to_array(tensor).tolist()) == (
-        "features",
-        X[40:].tolist(),
-    )
-    live = function(MODELS, parts)
-    for inputs in (None, parts):
-        df = function({"today": tmp_path / "today", **MODELS}, inputs)
-        assert rows(df, "fp32", "max_abs_error").value.max() == 0
-        for metric in ("max_abs_error", "cosine"):
-            assert (
-                rows(df, "int8", metric).value.tolist() == rows(live, "int8", metric).value.tolist()
-            )
-        assert json.loads(df.env[0])["reference"] == str(tmp_path / "today")
-        assert all(json.loads(env)["saved_reference"] is True for env in df.env)
-    assert "saved_reference" not in json.loads(live.env[0])
-
-
-def test_saved_outputs_are_never_held_against_other_inputs_or_overwritten(tmp_path):
-    ob.evaluate(FP32, X, save_outputs=tmp_path)
-    models = {"today": tmp_path, "b": FP32}
-    for other in (X + 1, X[:60], np.concatenate([X, X])):
-        with pytest.raises(OnnxBenchError, match="saved for other inputs"):
-            ob.evaluate(models, other)
-    assert "saved for other inputs" in only(quick(models, X[:32] + 1), "b", "time").note
-    for function in (ob.evaluate, quick):
-        with pytest.raises(OnnxBenchError, match="is in use"):
-            function(INT8, X, save_outputs=tmp_path)
-
-
-def test_an_evaluation_that_breaks_off_saves_nothing(tmp_path):
-    with pytest.raises(OnnxBenchError, match="expected shape"):
-        ob.evaluate(FP32, [X, X[:, :3]], save_outputs=tmp_path / "today")
-    assert not list(tmp_path.iterdir())
-
-
-def test_env_tells_inputs_apart_case_by_case():
-    def facts(df):
-        envs = df.groupby("key", observed=True).env.first().astype(object).map(json.loads)
-        return {key: (env["inputs_shapes"], env["inputs_hash"]) for key, env in envs.items()}
-
-    one, two = (facts(quick(FP32, shapes={"batch_size": sizes})) for sizes in ([2], [1, 2]))
-    assert one["batch_size=2"] == two["batch_size=2"] != two["batch_size=1"]
-    assert one["batch_size=2"][0] == "features=2x64"
-    changed = X.copy()
-    changed[35, 0] += 1
-    hashes = [facts(ob.evaluate(FP32, x))["dataset"][1] for x in (X, X.copy(), changed)]
-    assert hashes[0] == hashes[1] != hashes[2]
-
-
-def test_the_command_saves_outputs_and_gates_against_them(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    np.savez("data.npz", features=X, label=ob.Model(FP32).run({"features": X})["logits"].argmax(1))
-    first = ["--inputs", "data.npz", "--labels", "label", "--save-outputs", "today"]
-    assert main(["evaluate", f"a={FP32}", f"b={INT8}", *first, "--limit", "accuracy=0.8"]) == 0
-    later = ["evaluate", "today", str(INT8), "--compare-output", "logits", "-o", "e.parquet"]
-    assert main([*later, "--limit", "cosine=0.99"]) == 0
-    assert main([*later, "--limit", "cosine=0.9999999"]) == 1
-    assert set(ob.load("e.parquet").query("metric == 'examples'").value) == {75}
-    assert main(["evaluate", str(FP32), *first]) == 2
-    assert "today is in use" in capsys.readouterr().err
-
-
-def test_the_last_axis_of_an_image_is_not_taken_for_its_classes():
-    images = np.random.default_rng(0).standard_normal((6, 4, 4, 4), np.float32)
-    models = {"a": lambda x: x, "b": lambda x: x + np.arange(4, dtype="f")[:, None, None]}
-    assert "top1_agreement" not in set(ob.evaluate(models, images).metric)
-    with pytest.raises(OnnxBenchError, match="make it give classes"):
-        ob.evaluate(models, images, labels=images.argmax(1))
-    df = ob.evaluate(models, images, lambda outputs, _: outputs["output_0"].argmax(1))
-    same = images.argmax(1) == models["b"](images).argmax(1)
-    assert value(df, "top1_agreement") == pytest.approx(same.mean())
-
-
-def test_a_limit_on_one_output_leaves_the_others_gated(here):
-    def model(error):
-        return lambda x: {"near": x + np.float32(0.01), "far": x + np.float32(error)}
-
-    exact = {"a": lambda x: {"near": x, "far": x}}
-    limits = {"max_abs_error:near": 0.1}
-    ob.evaluate(exact, X, save_outputs="saved")
-    assert ob.verdict(ob.evaluate({"a": "saved", "b": model(0)}), limits).passed
-    rejected = ob.gate(ob.evaluate({"a": "saved", "b": model(5)}), limits)
-    assert {metric.partition(":")[2] for metric in rejected.metric} == {"far"}
-    assert "not checked" in ob.verdict(ob.evaluate(exact | {"b": model(5)}, X), limits).why
-
-
-def test_any_variants_fixed_batch_size_is_that_of_the_batches():
-    models = {"a": SAME, "b": build("(float[5,n] x) => (float[5,n] y) { y = Identity(x) }")}
-    assert value(ob.evaluate(models, X), "examples") == len(X)
-    batches = list(ob.input_batches(models, {"x": X, "label": X.argmax(1)}, labels="label"))
-    assert [list(batch) for batch in batches] == [["x"]] * 15
-    assert np.array_equal(np.concatenate([batch["x"] for batch in batches]), X)
-
-
-def test_inputs_and_saved_outputs_in_the_wrong_place_are_named(here):
-    with pytest.raises(OnnxBenchError, match=r"nope\.npz: no such file"):
-        ob.evaluate(MODELS, "nope.npz")
-    assert (
-        "must be given first"
-        in only(ob.evaluate({"a": SAME, "b": here}, X), "b", "max_abs_error").note
-    )
