@@ -7,14 +7,13 @@ import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 from natsort import natsorted
 
 from onnxbench.errors import OnnxBenchError
 from onnxbench.loading.repeats import DATE, HISTORY_DAYS, STAMP, days, named_days, things, without
-from onnxbench.loading.sources import SIDE, Member, Run, merged, path_prefix, root_of
+from onnxbench.loading.sources import SIDE, Member, Run, by_origin, merged, path_prefix, root_of
 from onnxbench.schema import used
 
 _COMMIT = r"(?=[a-f]*\d)[0-9a-f]{7,40}"
@@ -24,7 +23,7 @@ _ONLY_A_NIGHT = re.compile(rf"{STAMP}(?:[-_]{_COMMIT})?|{_COMMIT}|{_COUNTED}")
 
 def split_archives(runs: list[Run]) -> list[Run]:
     """Of one or two sources, turn the one that is an archive into its nights."""
-    sources = [list(group) for _, group in groupby(runs, lambda run: (run.source, run.origin))]
+    sources = by_origin(runs)
     if len(sources) > 2 or any(run.named for run in runs):
         return runs
     first, second = [*sources, []][:2]

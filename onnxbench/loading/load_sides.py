@@ -48,16 +48,17 @@ def load_sides(
 def _without_overlap(runs: list[Run]) -> list[Run]:
     """The earlier runs' folder or glob may hold the newest too, or a link may lead into it."""
     old, new = ([run for run in runs if run.source == side] for side in (0, 1))
-    newest = {os.path.realpath(member.path) for run in new for member in run.members}
+    real = {member.path: os.path.realpath(member.path) for run in runs for member in run.members}
+    newest = {real[member.path] for run in new for member in run.members}
     earlier = []
     for run in old:
-        members = [member for member in run.members if os.path.realpath(member.path) not in newest]
+        members = [member for member in run.members if real[member.path] not in newest]
         if members or not run.members:  # an empty folder is refused later
             earlier.append(replace(run, members=members))
     if not earlier:  # nothing else to compare with
         return runs
-    inside = {os.path.realpath(one.path): one.path for run in old for one in run.members}
+    inside = {real[one.path]: one.path for run in old for one in run.members}
     for run in new if newest <= inside.keys() else ():
         run.is_archived = True
-        run.members = [replace(m, path=inside[os.path.realpath(m.path)]) for m in run.members]
+        run.members = [replace(m, path=inside[real[m.path]]) for m in run.members]
     return [*earlier, *new]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxbench.loading.sources import SIDE, Member, Run, merged
+from onnxbench.loading.sources import SIDE, Member, Run, by_origin, merged
 from onnxbench.schema import used
 
 DATE = r"(?<!\d)20\d\d[-_./]?[01]\d[-_./]?[0-3]\d"
@@ -63,7 +63,7 @@ def mark_repeats(runs: list[Run]) -> None:
 
 def gather_sides(runs: list[Run]) -> list[Run]:
     """Of two sources, make each one run if its files are repeats, or pair with the other's."""
-    sides = [list(side) for _, side in groupby(runs, lambda run: (run.source, run.origin))]
+    sides = by_origin(runs)
     members = [member for run in runs for member in run.members]
     if (
         [side[0].source for side in sides] != [0, 1]

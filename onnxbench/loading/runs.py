@@ -2,13 +2,12 @@
 
 import os
 from collections import Counter
-from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
 from onnxbench.loading.saved import rename_runs
-from onnxbench.loading.sources import Run
+from onnxbench.loading.sources import Run, by_origin
 from onnxbench.order import names_say_reversed, order_of_runs
 from onnxbench.readers.results import numbered
 from onnxbench.schema import UNREADABLE, used
@@ -46,8 +45,8 @@ def in_order(df: pd.DataFrame, runs: list[Run]) -> pd.DataFrame:
     if len(runs) == len(runs[0].members) == len(runs[0].frames) == 1:
         return df  # as it was saved
     places: list[list[str]] = []
-    for _, group in groupby(runs, lambda run: (run.source, run.origin)):
-        places += _places(df, list(group))
+    for group in by_origin(runs):
+        places += _places(df, group)
     position = {label: at for at, labels in enumerate(places) for label in labels}
     run = df["run"].cat.set_categories(list(position))
     return df.assign(run=run, position=np.array([*position.values()], "int32")[run.cat.codes])

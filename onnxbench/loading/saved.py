@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import partial
-from itertools import groupby
 
 import pandas as pd
 
@@ -13,7 +12,7 @@ from onnxbench.errors import OnnxBenchError
 from onnxbench.loading.keys import renamed
 from onnxbench.loading.parquet import read_saved
 from onnxbench.loading.repeats import DATE
-from onnxbench.loading.sources import Member, Run, merged, shortest_labels
+from onnxbench.loading.sources import Member, Run, by_origin, merged, shortest_labels
 from onnxbench.readers import SAVED
 from onnxbench.schema import IDENTITY, as_text, checked, used
 
@@ -66,8 +65,7 @@ def gather_saved(runs: list[Run]) -> list[Run]:
     one date of several. A glob of saved files is as their folder.
     """
     gathered = []
-    for _, group in groupby(runs, lambda run: (run.source, run.origin)):
-        matches = list(group)
+    for matches in by_origin(runs):
         all_files = all(run.members[0].path == run.path and run.frames for run in matches)
         gathered += [merged(matches)] if all_files and len(matches) > 1 else matches
     folders = [{one.prefix: os.path.abspath(one.path) for one, _ in r.frames} for r in gathered]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -123,6 +124,11 @@ def merged(runs: list[Run]) -> Run:
         if re.fullmatch(SIDE, side) and member.prefix.startswith(side):  # as in `old_*.json`
             member.prefix = member.prefix.removeprefix(side).lstrip("-_")
     return replace(first, path=path or base, members=members)
+
+
+def by_origin(runs: list[Run]) -> list[list[Run]]:
+    """The runs of each file, folder or pattern that the caller gave, in order."""
+    return [list(group) for _, group in groupby(runs, lambda run: (run.source, run.origin))]
 
 
 def root_of(source: list[Run]) -> str:

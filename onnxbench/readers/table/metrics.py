@@ -15,8 +15,9 @@ from onnxbench.readers.table.grid import Grid
 _DIRECTION = r"\b(?:lower|higher|info)\b"
 DEVIATION = "std|stdev|stddev|std_dev|sd"
 _TAIL = r"p?\d+|\d+th|percentile|min|max"
+_TYPICAL = "avg|average|mean|median|p50"
 # The words that the name of the main latency may have, from the first choice to the last.
-_MAIN_TIMES = ("", "avg|average|mean", "avg|average|mean|median|p50", _TAIL)
+_MAIN_TIMES = ("", "avg|average|mean", _TYPICAL, _TAIL)
 _MAIN_RATE = "throughput|speed|tokens|tok|inferences|infer|samples|images|items|requests|req"
 _MAIN_RATE += "|per|s|sec|second|[qftir]ps"
 
@@ -136,7 +137,7 @@ def _give_main_names(measures: list[Measure]) -> str:
     times = {h.name for h in headers if h.unit == "s" and h.better}
     rates = {h.name for h in headers if h.unit == "1/s" and h.better == "higher"}
     # Beside latencies, a bare duration may be that of the whole test.
-    has_statistic = any(has_word("avg|average|mean|median|p50", name) for name in times)
+    has_statistic = any(has_word(_TYPICAL, name) for name in times)
     chosen = times - {"duration", "elapsed"} if has_statistic else times
     choices = [made_of(f"{MAIN_TIME}|{more}", chosen) for more in _MAIN_TIMES]
     lone = [name for name in times if len(times) == 1 and has_word("latency", name)]
@@ -146,7 +147,4 @@ def _give_main_names(measures: list[Measure]) -> str:
     for one in measures:
         one.header = one.header._replace(name=main.get(one.header.name, one.header.name))
     kind = words(next((name for name in main if main[name] == "time"), ""))
-    return (
-        " ".join(w for w in kind if not re.fullmatch(f"{MAIN_TIME}|{_MAIN_TIMES[2]}", w))
-        or "typical"
-    )
+    return " ".join(w for w in kind if not re.fullmatch(f"{MAIN_TIME}|{_TYPICAL}", w)) or "typical"
